@@ -1,0 +1,65 @@
+"""The Python call."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from hybridsim_spark.errors import InputError
+from hybridsim_spark.job import Inputs, Job
+from hybridsim_spark.runtime.stages import Stages
+from hybridsim_spark.runtime.workers import workers
+from hybridsim_spark.settings import Settings, Table, convert
+
+
+def hybrid_similarity(
+    vertices: Any,
+    edges: DataFrame | None = None,
+    *,
+    rank_by: Table = "combined",
+    pairs: DataFrame | None = None,
+    sources: DataFrame | None = None,
+    targets: DataFrame | None = None,
+    **settings: Any,
+) -> DataFrame:
+    """Compute a table of src, dst, content, neighbor, contextual, combined and, for a top-k, rank.
+
+    Give a DataFrame of vertices and one of edges, or one GraphFrame. The other keywords are the fields
+    of `Settings`, such as `content`, `measure`, `options`, `top_k` and `threshold`.
+
+    The table is computed at once and stays cached, until you call `unpersist()` on it and drop it.
+    Bad settings or bad input raise `InputError`.
+    """
+    table = convert("rank_by", rank_by, Table)
+    inputs = graph_of(vertices, edges)._replace(pairs=pairs, sources=sources, targets=targets)
+    with opened(inputs, settings) as (checked, stages):
+        job = Job(inputs, checked, stages)
+        return stages.result(job.with_ids(job.table(table).numbered))
+
+
+def graph_of(vertices: Any, edges: DataFrame | None) -> Inputs:
+    """Take two DataFrames, or a GraphFrame in place of the first."""
+    if edges is None and not hasattr(vertices, "schema") and hasattr(vertices, "edges"):
+        vertices, edges = vertices.vertices, vertices.edges
+    if edges is None:
+        raise InputError("Give a DataFrame of vertices and one of edges, or one GraphFrame.")
+    return Inputs(vertices, edges)
+
+
+@contextmanager
+def opened(inputs: Inputs, keywords: Mapping[str, Any]) -> Iterator[tuple[Settings, Stages]]:
+    """Check a call's arguments, and ready the caller's session for its length."""
+    for name, frame in inputs._asdict().items():
+        if frame is not None and not hasattr(frame, "sparkSession"):
+            raise InputError(f"{name} must be a Spark DataFrame, not a {type(frame).__name__}.")
+    keywords = dict(keywords)
+    if "option" in keywords:  # the flag's own spelling
+        keywords["options"] = keywords.pop("option")
+    settings, spark = Settings.of(keywords), inputs.vertices.sparkSession
+    stages = Stages(spark, settings.work_dir)
+    try:
+        with workers(spark):
+            yield settings, stages
+    finally:
+        stages.release()

@@ -1,0 +1,59 @@
+"""Choosing the cheapest exact route."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Literal
+
+from hybridsim_spark.engine.blocks import Blocks
+from hybridsim_spark.engine.direct import direct, direct_seconds, rows_per_source, selected
+from hybridsim_spark.engine.layout import TASK_SECONDS, keeps_tiles, shortlist_depth
+from hybridsim_spark.engine.selection import Selection
+from hybridsim_spark.engine.sweep import sweep
+from hybridsim_spark.engine.tiles import content_tiles, from_tiles
+from hybridsim_spark.runtime.post import Mail
+
+Route = Literal["direct", "sweep", "tiles"]
+
+PAIR_FACTOR = 8  # a content score of a listed pair costs about this many in a sweep
+
+
+@dataclass
+class Exact:
+    blocks: Blocks
+    sources: int
+    targets: int
+
+    def seconds(self, selection: Selection) -> dict[Route, float]:
+        """Roughly, the core-seconds of each route that can make the selection."""
+        blocks, scorer, size = self.blocks, self.blocks.plan.scorer, self.blocks.layout.size
+        rows = rows_per_source(blocks)
+        costs: dict[Route, float] = {"direct": direct_seconds(blocks, self.sources * rows, size if scorer.by_rows else self.targets)}
+        depth = shortlist_depth(selection.k, size)
+        if keeps_tiles(scorer, size):
+            costs["tiles"] = size**2 * (scorer.nanoseconds / 2 + 200) * 1e-9
+        elif (selection.k or selection.threshold is not None) and 8 * depth <= size:
+            # Of a vertex's neighbours, this many are not in its block, and so are scored again in a halo.
+            repeats = 1 if scorer.linear else min(blocks.layout.blocks, 1 + blocks.mean_degree)
+            scores = size**2 * repeats + self.sources * 4 * depth * rows * PAIR_FACTOR
+            costs["sweep"] = scores * scorer.nanoseconds * 1e-9 + TASK_SECONDS
+        return costs
+
+    def route(self, selection: Selection) -> Route:
+        costs = self.seconds(selection)
+        return min(costs, key=costs.__getitem__)
+
+    def pairs(self, selection: Selection) -> Mail:
+        """Return scored pairs, to the slices of their `src`, among which are all the selected ones."""
+        pick = partial(selected, self.blocks.plan, selection)
+        match self.route(selection):
+            case "sweep":
+                return sweep(self.blocks, selection)
+            case "tiles":
+                return from_tiles(self.blocks, self._tiles, pick)
+            case "direct":
+                return direct(self.blocks, pick, self.sources * rows_per_source(self.blocks))
+
+    @cached_property
+    def _tiles(self) -> Mail:
+        """Shared by all the tables of a job."""
+        return content_tiles(self.blocks)

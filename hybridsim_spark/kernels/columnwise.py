@@ -1,0 +1,108 @@
+"""Scores that go through two rows column by column. Each returns all (m, n) pairs."""
+
+import numpy as np
+
+from hybridsim_spark.arrays import Floats, Ints
+from hybridsim_spark.kernels.bags import SparseRows
+from hybridsim_spark.kernels.jit import inlined, kernel
+
+CHUNK = 256  # right-hand rows at a time, transposed, so that the inner loop is SIMD and in cache
+
+
+@kernel
+def dense_distances(left: Floats, right: Floats, p: float) -> Floats:
+    """L_p distances, from the differences: expanding the square would lose large, close vectors."""
+    out = np.zeros((len(left), len(right)))
+    largest = np.empty(CHUNK)
+    for start in range(0, len(right), CHUNK):
+        chunk = right[start : start + CHUNK].T.copy()
+        for row in range(len(left)):
+            total = out[row, start : start + CHUNK]
+            if p in (1.0, 2.0):
+                for column in range(len(chunk)):
+                    for i in range(len(total)):
+                        gap = abs(left[row, column] - chunk[column, i])
+                        total[i] += gap * gap if p == 2 else gap
+                for i in range(len(total)):
+                    total[i] = np.sqrt(total[i]) if p == 2 else total[i]
+                continue
+            largest[:] = 0
+            for column in range(len(chunk)):
+                for i in range(len(total)):
+                    largest[i] = max(largest[i], abs(left[row, column] - chunk[column, i]))
+            for i in range(len(total)):
+                if p < np.inf and largest[i] > 0:
+                    for column in range(len(chunk)):
+                        # Relative to the largest gap, so that a high power cannot overflow.
+                        total[i] += (abs(left[row, column] - chunk[column, i]) / largest[i]) ** p
+                total[i] = largest[i] * total[i] ** (1 / p) if p < np.inf else largest[i]
+    return out
+
+
+@inlined
+def _gaps(left: SparseRows, row: int, right: SparseRows, other: int, p: float, scale: float) -> float:
+    """The sum of (|x − y| / scale)^p over two sparse rows, or their largest gap if p is infinite."""
+    i, j, total = left.bounds[row], right.bounds[other], 0.0
+    while i < left.bounds[row + 1] or j < right.bounds[other + 1]:
+        a = left.columns[i] if i < left.bounds[row + 1] else 2**31
+        b = right.columns[j] if j < right.bounds[other + 1] else 2**31
+        gap = abs((left.values[i] if a <= b else 0.0) - (right.values[j] if b <= a else 0.0))
+        i, j = i + (a <= b), j + (b <= a)
+        if p == np.inf:
+            total = max(total, gap)
+        else:
+            total += gap if p == 1 else gap * gap if p == 2 else (gap / scale) ** p
+    return total
+
+
+@kernel
+def sparse_distances(left: SparseRows, right: SparseRows, p: float) -> Floats:
+    """L_p distances of rows whose columns ascend in one vocabulary."""
+    out = np.empty((len(left.bounds) - 1, len(right.bounds) - 1))
+    for row in range(out.shape[0]):
+        for other in range(out.shape[1]):
+            simple = p in (1.0, 2.0, np.inf)
+            found = _gaps(left, row, right, other, p if simple else np.inf, 1.0)
+            if not simple and found > 0:
+                found *= _gaps(left, row, right, other, p, found) ** (1 / p)
+            out[row, other] = np.sqrt(found) if p == 2 else found
+    return out
+
+
+@kernel
+def weighted_matches(left: Ints, worth: Floats, right: Ints) -> Floats:
+    """Add up the left row's `worth` over the columns in which the codes are equal."""
+    out = np.zeros((len(left), len(right)))
+    columns = right.T.copy()
+    for row in range(len(left)):
+        for column in range(len(columns)):
+            code, value = left[row, column], worth[row, column]
+            for other in range(len(right)):
+                out[row, other] += value if columns[column, other] == code else 0.0
+    return out
+
+
+@kernel
+def nearness(left: Floats, right: Floats) -> Floats:
+    """1 / (1 + the root mean square gap) over the columns where neither is NaN; 0 if there is none."""
+    out = np.zeros((len(left), len(right)))
+    columns, shared = right.T.copy(), np.empty(len(right))
+    for row in range(len(left)):
+        shared[:] = 0
+        for column in range(len(columns)):
+            for other in range(len(right)):
+                square = (left[row, column] - columns[column, other]) ** 2
+                out[row, other] += square if square >= 0 else 0.0
+                shared[other] += square >= 0
+        for other in range(len(right)):
+            out[row, other] = 1 / (1 + np.sqrt(out[row, other] / shared[other])) if shared[other] else 0.0
+    return out
+
+
+@kernel
+def dense_pair_dots(left: Floats, left_rows: Ints, right: Floats, right_rows: Ints) -> Floats:
+    """The inner product of each listed pair of rows."""
+    out = np.empty(len(left_rows))
+    for pair in range(len(out)):
+        out[pair] = np.dot(left[left_rows[pair]], right[right_rows[pair]])
+    return out

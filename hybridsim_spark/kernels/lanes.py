@@ -1,0 +1,104 @@
+"""A SIMD vector type for Numba kernels.
+
+A value of this type is a fixed number of floats, its lanes, which stay in registers through a
+loop. It has +, −, × and ÷, with another vector or a scalar on the right. LLVM splits it into
+whatever the processor offers.
+"""
+
+import operator
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, models, overload, register_model
+
+from hybridsim_spark.arrays import Floats
+
+CACHE_LINE = 64
+
+
+def aligned_zeros(rows: int, width: int, dtype: type) -> Floats:
+    """Allocate a matrix that starts on a cache line. A vector across two lines loads at half speed."""
+    size = rows * width * np.dtype(dtype).itemsize
+    raw = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(rows, width)
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: Any, width: int) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(name=f"Lanes({dtype}, {width})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.width))
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, lanes: Lanes) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), context.get_value_type(lanes).as_pointer())
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> Any:
+    if isinstance(kind, Lanes):
+        return value
+    blank = ir.Constant(context.get_value_type(lanes), ir.Undefined)
+    first = builder.insert_element(blank, context.cast(builder, value, kind, lanes.dtype), ir.IntType(32)(0))
+    return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(ir.IntType(32), lanes.width), None))
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
+    """Read `width` (a constant) values of a contiguous array from a flat offset. Bounds are not checked."""
+    lanes = Lanes(array.dtype, width.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, lanes), align=1)
+
+    return lanes(array, types.intp, width), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    """Write a vector into a contiguous array at a flat offset. Bounds are not checked."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], _address(context, builder, signature, args, lanes), align=1)
+
+    return types.void(array, types.intp, lanes), emit
+
+
+@intrinsic
+def above(_: Any, lanes: Any, limit: Any) -> Any:
+    """Return an integer whose bit i is set where lane i is greater than the limit."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        greater = builder.fcmp_ordered(">", args[0], _spread(context, builder, args[1], limit, lanes))
+        return builder.zext(builder.bitcast(greater, ir.IntType(lanes.width)), ir.IntType(64))
+
+    return types.int64(lanes, limit), emit
+
+
+def _define(symbol: Any, instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            other = _spread(context, builder, args[1], right, left)
+            return getattr(builder, instruction)(args[0], other, flags=["contract"])
+
+        return left(left, right), emit
+
+    @overload(symbol, strict=False)
+    def _(left: Any, right: Any) -> Any:
+        return (lambda left, right: apply(left, right)) if isinstance(left, Lanes) else None
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")

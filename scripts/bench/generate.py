@@ -1,0 +1,71 @@
+"""A seeded graph with communities, Zipf tokens and power-law degrees."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from hybridsim_spark.arrays import Floats, Ints
+
+COMMUNITY = 200
+TOKENS = 40
+VOCABULARY = 50_000
+MEAN_DEGREE = 10
+INSIDE = 0.8  # the share of edges that stay in their community
+DIMENSIONS = 128
+
+
+def generate(size: int, seed: int = 0, *, dense: bool = False) -> tuple[pa.Table, pa.Table]:
+    """Return vertices (`id`, `label`, and `words` or a dense `vector`) and edges (`src`, `dst`)."""
+    random = np.random.default_rng(seed)
+    community = np.sort(random.integers(max(1, size // COMMUNITY), size=size))
+    ids = random.permutation(size)  # so that neighbouring ids say nothing about communities
+    src, dst = _edges(community, random)
+    content = _vectors(community, random) if dense else _words(community, random)
+    flat = pa.ListArray.from_arrays(np.arange(size + 1) * content.shape[1], content.ravel())
+    vertices = pa.table({"id": ids, "label": community, "vector" if dense else "words": flat})
+    return vertices, pa.table({"src": ids[src], "dst": ids[dst]})
+
+
+def write(folder: Path, vertices: pa.Table, edges: pa.Table) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    pq.write_table(vertices, folder / "vertices.parquet", row_group_size=50_000)
+    pq.write_table(edges, folder / "edges.parquet")
+    return folder
+
+
+def _words(community: Ints, random: np.random.Generator) -> Ints:
+    """Draw distinct Zipf tokens: half by the common ranking, half by the community's own."""
+    odds = 1 / np.arange(1, VOCABULARY + 1)
+    shift = random.integers(VOCABULARY, size=community.max() + 1)
+    words = np.zeros((len(community), TOKENS), np.int32)
+    redraw = np.ones(words.shape, bool)
+    while redraw.any():
+        owners = community[np.nonzero(redraw)[0]]
+        ranks = random.choice(VOCABULARY, len(owners), p=odds / odds.sum())
+        words[redraw] = (ranks + shift[owners] * (random.random(len(owners)) < 0.5)) % VOCABULARY
+        words.sort(axis=1)
+        redraw[:, 0], redraw[:, 1:] = False, words[:, 1:] == words[:, :-1]
+    return words
+
+
+def _vectors(community: Ints, random: np.random.Generator) -> Floats:
+    centres = random.standard_normal((community.max() + 1, DIMENSIONS), np.float32)
+    return centres[community] + 2 * random.standard_normal((len(community), DIMENSIONS), np.float32)
+
+
+def _edges(community: Ints, random: np.random.Generator) -> tuple[Ints, Ints]:
+    """Draw both ends in proportion to a Pareto weight, which gives degrees the exponent 2.5."""
+    reach = np.concatenate([[0], np.cumsum(1 + random.pareto(1.5, len(community)))])
+    count = len(community) * MEAN_DEGREE // 2
+
+    def draw(low: Floats | float, high: Floats | float) -> Ints:
+        return np.searchsorted(reach, random.uniform(low, high, 2 * count), "right") - 1
+
+    src = draw(0, reach[-1])
+    first, last = (np.searchsorted(community, community[src] + step) for step in (0, 1))
+    dst = np.where(random.random(2 * count) < INSIDE, draw(reach[first], reach[last]), draw(0, reach[-1]))
+    _, firsts = np.unique(np.minimum(src, dst) << 32 | np.maximum(src, dst), return_index=True)
+    kept = np.sort(firsts[src[firsts] != dst[firsts]])[:count]
+    return src[kept], dst[kept]
