@@ -1,5 +1,6 @@
 """The Python call."""
 
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from hybridsim_spark.errors import InputError
+from hybridsim_spark.forecast import Estimate
 from hybridsim_spark.job import Inputs, Job
 from hybridsim_spark.runtime.stages import Stages
 from hybridsim_spark.runtime.workers import workers
@@ -33,9 +35,18 @@ def hybrid_similarity(
     """
     table = convert("rank_by", rank_by, Table)
     inputs = graph_of(vertices, edges)._replace(pairs=pairs, sources=sources, targets=targets)
-    with opened(inputs, settings) as (checked, stages):
-        job = Job(inputs, checked, stages)
+    with opened(inputs._asdict(), settings) as (checked, stages):
+        job = Job.prepare(inputs, checked, stages)
         return stages.result(job.with_ids(job.table(table).numbered))
+
+
+def estimate(
+    vertices: Any, edges: DataFrame | None = None, *, rank_by: Table = "combined", **settings: Any
+) -> Estimate:
+    """Tell from a sample what `hybrid_similarity` would make and cost, under each method."""
+    inputs, table = graph_of(vertices, edges), convert("rank_by", rank_by, Table)
+    with opened(inputs._asdict(), settings) as (checked, stages):
+        return Job.prepare(inputs, checked, stages).estimate(table)
 
 
 def graph_of(vertices: Any, edges: DataFrame | None) -> Inputs:
@@ -48,16 +59,16 @@ def graph_of(vertices: Any, edges: DataFrame | None) -> Inputs:
 
 
 @contextmanager
-def opened(inputs: Inputs, keywords: Mapping[str, Any]) -> Iterator[tuple[Settings, Stages]]:
+def opened(frames: Mapping[str, Any], keywords: Mapping[str, Any]) -> Iterator[tuple[Settings, Stages]]:
     """Check a call's arguments, and ready the caller's session for its length."""
-    for name, frame in inputs._asdict().items():
+    for name, frame in frames.items():
         if frame is not None and not hasattr(frame, "sparkSession"):
             raise InputError(f"{name} must be a Spark DataFrame, not a {type(frame).__name__}.")
     keywords = dict(keywords)
     if "option" in keywords:  # the flag's own spelling
         keywords["options"] = keywords.pop("option")
-    settings, spark = Settings.of(keywords), inputs.vertices.sparkSession
-    stages = Stages(spark, settings.work_dir)
+    settings, spark = Settings.of(keywords), next(iter(frames.values())).sparkSession
+    stages = Stages(spark, settings.work_dir and f"{settings.work_dir}/hybridsim-{uuid.uuid4().hex}")
     try:
         with workers(spark):
             yield settings, stages

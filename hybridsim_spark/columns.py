@@ -1,4 +1,4 @@
-"""Finding users' columns. Their names are never parsed as SQL."""
+"""Helpers for Spark columns. Users' column names are never parsed as SQL."""
 
 from collections.abc import Sequence
 
@@ -20,8 +20,12 @@ def find(name: str, present: Sequence[str], table: str) -> str:
         return matches[0]
     if matches:
         raise InputError(f'{table} has {len(matches)} columns named "{name}". Rename all but one.')
-    listed = ", ".join(present[:40]) + (", ..." if len(present) > 40 else "")
-    raise InputError(f'{table} has no column "{name}".{suggest(name, present)} Its columns: {listed}.')
+    raise InputError(no_column(name, present, table))
+
+
+def no_column(name: str, present: Sequence[str], table: str) -> str:
+    listed = ", ".join(column[:60] for column in present[:40]) + (", ..." if len(present) > 40 else "")
+    return f'{table} has no column "{name}".{suggest(name, present)} Its columns: {listed}.'
 
 
 def quoted(name: str) -> Column:
@@ -46,3 +50,9 @@ def find_ends(src: str, dst: str, present: Sequence[str], table: str) -> tuple[s
 
 
 END_NAMES = (("src", "dst"), ("source", "target"), ("from", "to"), ("source", "destination"))
+
+
+def steady(value: Column) -> Column:
+    """Round a statistic to about nine digits, so that the order in which Spark added it up leaves no trace."""
+    unit = F.pow(2.0, F.floor(F.log2(F.abs(value))) - 28)
+    return F.when(value != 0, F.round(value / unit) * unit).otherwise(value)

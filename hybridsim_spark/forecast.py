@@ -25,8 +25,17 @@ log = logging.getLogger(__name__)
 
 LONG_SECONDS = 120  # of core time
 SAMPLE_SECONDS = 10
+SCORE_BYTES = 28  # a row's four scores in Parquet
 ROW_SECONDS = 3e-6  # to select, join and write a row
 LSH_PAIRS, LSH_SECONDS = 200, 4e-4  # for each vertex in a top-10: exact scores, and all else
+
+
+@dataclass(frozen=True)
+class Estimate:
+    pairs: int  # to select from
+    rows: int
+    bytes: int  # as Parquet, without any `show` columns
+    core_hours: dict[str, float]  # for each method that can make the table
 
 
 @dataclass
@@ -54,7 +63,11 @@ class Forecast:
         share = min(1.0, min(max(affordable, 30), 2 * FIRST_SAMPLE) / sources)
         counts = take_census(blocks, self.selection, Sample(self.corpus.settings.seed, share), sources).counts
         if self.selection.threshold is None:  # how many happened to be sampled is only noise here
-            return self.most_rows if len(counts) and counts.min() == self.selection.k else min(self.most_rows, counts.sum() / share)
+            return (
+                self.most_rows
+                if len(counts) and counts.min() == self.selection.k
+                else min(self.most_rows, counts.sum() / share)
+            )
         return min(self.most_rows, counts.sum() / share)
 
     @cached_property
@@ -70,19 +83,35 @@ class Forecast:
     def lsh_seconds(self) -> float:
         blocks, depth = self.exact.blocks, max(1, (self.selection.k or 10) / 10)
         rows = rows_per_source(blocks)
-        scoring = LSH_PAIRS * 2 * rows * PAIR_FACTOR * blocks.plan.scorer.nanoseconds * 1e-9
-        return blocks.layout.size * depth * (scoring + LSH_SECONDS) + direct_seconds(blocks, FIRST_SAMPLE * rows, self.exact.targets)
+        return blocks.layout.size * depth * (LSH_PAIRS * self._pair_seconds + LSH_SECONDS) + direct_seconds(
+            blocks, FIRST_SAMPLE * rows, self.exact.targets
+        )
 
     def lsh_gain(self) -> float:
         """How many times as fast as the exact method lsh should be."""
         return self.exact_seconds() / self.lsh_seconds()
 
-    def core_seconds(self) -> dict[str, float]:
-        """For each method that can make the table, at the speed measured on a sample."""
-        seconds = {"exact": self.exact_seconds()}
-        if self._searchable():
-            seconds["lsh"] = self.lsh_seconds()
-        return {method: value * self.slowness + self.rows * ROW_SECONDS for method, value in seconds.items()}
+    def estimate(self) -> Estimate:
+        seconds = {"exact": self.exact_seconds()} | ({"lsh": self.lsh_seconds()} if self._searchable() else {})
+        return self._estimate(self.pairs, self.rows, seconds)
+
+    def estimate_listed(self, pairs: int) -> Estimate:
+        return self._estimate(pairs, pairs, {"exact": pairs * self._pair_seconds})
+
+    def _estimate(self, pairs: int, rows: float, seconds: dict[str, float]) -> Estimate:
+        """The kernels' time is scaled to the speed that a sample shows."""
+        size = self.corpus.vertices.size
+        hours = {
+            method: (value * self.slowness + (rows + 20 * size) * ROW_SECONDS) / 3600
+            for method, value in seconds.items()
+        }
+        id_bytes = self.corpus.vertices.id_bytes / size / 2  # ids repeat, and so compress
+        return Estimate(pairs, round(rows), round(rows * (SCORE_BYTES + 2 * id_bytes)), hours)
+
+    @property
+    def _pair_seconds(self) -> float:
+        blocks = self.exact.blocks
+        return 2 * rows_per_source(blocks) * PAIR_FACTOR * blocks.plan.scorer.nanoseconds * 1e-9
 
     def _searchable(self) -> bool:
         threshold = self.selection.threshold
@@ -101,9 +130,16 @@ class Forecast:
         """Say what a long exact run should take."""
         if self.exact_seconds() < LONG_SECONDS:
             return
-        log.info("The %s table should take about %s.", self.selection.table, core_time(self.exact_seconds() * self.slowness))
+        log.info(
+            "The %s table should take about %s.",
+            self.selection.table,
+            core_time(self.exact_seconds() * self.slowness),
+        )
         if self._searchable() and self.lsh_gain() > 3:
-            log.info("--method lsh should be about %.0f times as fast, and would miss a few pairs.", self.lsh_gain())
+            log.info(
+                "--method lsh should be about %.0f times as fast, and would miss a few pairs.",
+                self.lsh_gain(),
+            )
 
 
 def core_time(seconds: float) -> str:

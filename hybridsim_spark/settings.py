@@ -14,6 +14,7 @@ from typing import Any, Literal, Self, get_args, get_origin
 from hybridsim_spark.errors import InputError, suggest
 
 Table = Literal["combined", "contextual", "neighbor", "content"]
+Algorithm = Literal["auto", "spectral", "power-iteration", "components", "label-propagation"]
 
 
 def setting(
@@ -130,7 +131,9 @@ class Settings(Checked):
     direction: Literal["both", "out", "in"] = setting("both", "which edges make a neighbour")
     allow_dangling: bool = setting(False, "go on when most edges have an end that is no vertex")
 
-    top_k: int | None = setting(None, "keep the K closest for each vertex (10 if nothing else selects)", within=(1, math.inf))
+    top_k: int | None = setting(
+        None, "keep the K closest for each vertex (10 if nothing else selects)", within=(1, math.inf)
+    )
     threshold: float | None = setting(None, "keep pairs that score at least this (a distance: at most)")
     all_pairs: bool = setting(False, "keep every pair, zeros included")
     exclude_linked: bool = setting(False, "leave out pairs that an edge joins")
@@ -143,6 +146,11 @@ class Settings(Checked):
     bands: int | None = setting(None, "lsh: bands in a round (else derived)", within=(1, 1024))
     rows: int | None = setting(None, "lsh: hashes in a band (else derived)", within=(1, 32))
     max_rounds: int = setting(8, "lsh: the most rounds of search", within=(1, 100))
+
+    label: str | None = setting(None, "the vertex column with known classes")
+    clusters: int | None = setting(None, "how many clusters to make", within=(1, 100_000))
+    algorithm: Algorithm = setting("auto", "auto is spectral, or power-iteration if the driver cannot hold the table")
+    sample: int = setting(5000, "the most vertices to evaluate on", within=(10, 100_000))
 
     seed: int = setting(0, "seeds every sample and hash", within=(0, 2**31 - 1))
     task_memory: float = setting(1024.0, "megabytes of data that one task may hold", within=(0.001, 65536))
@@ -176,9 +184,14 @@ class Settings(Checked):
             )
 
     @property
+    def selects(self) -> bool:
+        """Whether the settings say which pairs to keep."""
+        return self.top_k is not None or self.threshold is not None or self.all_pairs
+
+    @property
     def k(self) -> int | None:
         """`top_k`, which is 10 when nothing else selects."""
-        return 10 if self.top_k is None and self.threshold is None and not self.all_pairs else self.top_k
+        return self.top_k if self.selects else 10
 
     @property
     def task_bytes(self) -> int:

@@ -75,7 +75,9 @@ def pack(corpus: Corpus, fitted: Fitted, sources: DataFrame | None, targets: Dat
     if layout.blocks > 1 or len(layout.hubs):
         rows, arcs = post.keep(rows), post.keep(arcs)
         halos = post.deliver(partial(_send_halos, layout), layout.blocks, rows, arcs.only("wanted"))
-    chosen = [Mail() if frame is None else post.scan(frame, partial(_sort_numbers, layout)) for frame in (sources, targets)]
+    chosen = [
+        Mail() if frame is None else post.scan(frame, partial(_sort_numbers, layout)) for frame in (sources, targets)
+    ]
     assemble = partial(_assemble, plan, (sources is None, targets is None), corpus.settings.exclude_linked)
     packed = post.keep(post.deliver(assemble, layout.blocks, rows, arcs.only("arcs"), *chosen, halos))
     return Blocks(post, plan, packed.only("patch"), packed.only("slice"), 2 * corpus.edges.count / layout.size)
@@ -106,7 +108,10 @@ def _sort_arcs(layout: Layout, batch: pa.RecordBatch) -> Iterator[Letter]:
 
 def _in_order(parts: list[_Rows]) -> _Rows:
     parts = sorted(parts, key=lambda part: part.numbers[0])
-    numbers, content = np.concatenate([part.numbers for part in parts]), concatenate([part.content for part in parts])
+    numbers, content = (
+        np.concatenate([part.numbers for part in parts]),
+        concatenate([part.content for part in parts]),
+    )
     order = np.argsort(numbers)
     return _Rows(numbers[order], content if (np.diff(order) == 1).all() else content[order])
 
@@ -121,7 +126,10 @@ def _send_halos(layout: Layout, block: int, parts: list[_Rows], wanted: Iterable
     if of_hub.any():
         numbers = distinct(to_hubs.other)
         places = np.searchsorted(layout.hubs, to_hubs.owner), np.searchsorted(numbers, to_hubs.other)
-        piece = _HubPiece(own.content[numbers - first], sparse.csr_array((to_hubs.weight, places), (len(layout.hubs), len(numbers))))
+        piece = _HubPiece(
+            own.content[numbers - first],
+            sparse.csr_array((to_hubs.weight, places), (len(layout.hubs), len(numbers))),
+        )
         yield from (Letter("halo", asker, piece) for asker in range(layout.blocks))
 
 
@@ -166,7 +174,17 @@ def _assemble(
     )
     links = links.take(np.full(len(links.owner), exclude_linked))
     barred = _matrix(np.ones(len(links.owner), bool), links.owner - first, links.other, (size, layout.size))
-    patch = Patch(around.content, around.shares, own.numbers, halo, is_source, is_target, barred, layout.hubs, sums / totals)
+    patch = Patch(
+        around.content,
+        around.shares,
+        own.numbers,
+        halo,
+        is_source,
+        is_target,
+        barred,
+        layout.hubs,
+        sums / totals,
+    )
 
     yield Letter("patch", block, patch)
     for slice_ in range(block * layout.cuts, (block + 1) * layout.cuts):
@@ -205,6 +223,14 @@ def _average(own: _Rows, arcs: _Arcs, pieces: Iterable[_Rows]) -> tuple[Neighbou
     size, means = len(own.numbers), np.zeros_like(own.content)
     for numbers, content in pieces:
         inside = arcs.take((arcs.other >= numbers[0]) & (arcs.other <= numbers[-1]))
-        means += _matrix(inside.weight, inside.owner - own.numbers[0], positions_in(numbers, inside.other), (size, len(numbers))) @ content
+        means += (
+            _matrix(
+                inside.weight,
+                inside.owner - own.numbers[0],
+                positions_in(numbers, inside.other),
+                (size, len(numbers)),
+            )
+            @ content
+        )
     shares = sparse.eye_array(size, 2 * size, k=size, format="csr")
     return Neighbourhoods(np.concatenate([own.content, means]), shares), own.numbers

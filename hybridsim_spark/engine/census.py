@@ -1,11 +1,13 @@
 """The exact answer for a seeded sample of sources, in brief. It forecasts a table's size, and audits lsh."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
 
 from hybridsim_spark.arrays import Flags, Floats, Ints, scramble, split_keys
 from hybridsim_spark.engine.blocks import Blocks, Plan
@@ -26,6 +28,14 @@ class Sample:
         ranks = (scramble(numbers, -self.seed - 2) >> np.uint64(11)) / 2**53
         return (ranks >= self.low) & (ranks < self.high)
 
+    def of(self, vertices: DataFrame) -> DataFrame:
+        """Return the sampled ones of a table's `number` column."""
+
+        def keep(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            return (batch.filter(self(batch["number"].to_numpy())) for batch in batches)
+
+        return vertices.select("number").mapInArrow(keep, "number int")
+
 
 class Census(NamedTuple):
     """The sampled sources that have any selected pair."""
@@ -44,7 +54,11 @@ def take_census(blocks: Blocks, selection: Selection, sample: Sample, sources: i
     parts = blocks.post.collect(direct(blocks, partial(_summarise, blocks.plan, selection), rows, sample))
     if selection.k:
         (best,) = selection.reduce(parts)
-        src, counts, closeness = split_keys(best.keys)[0], np.ones(len(best.keys), int), selection.closeness(best)
+        src, counts, closeness = (
+            split_keys(best.keys)[0],
+            np.ones(len(best.keys), int),
+            selection.closeness(best),
+        )
     else:
         src, counts = np.hstack([np.empty((2, 0), int), *parts])
         closeness = np.full(len(src), selection.floor)

@@ -56,15 +56,19 @@ def direct(blocks: Blocks, pick: Pick, rows: float, among: Callable[[Ints], Flag
     cut = partial(_cut, plan, isinstance(among, Mail), test, teams, max(256, rows / (4 * teams)))
     errands = post.deliver(cut, count, blocks.patches, listed)
     grid = (count, teams)
-    return post.deliver(partial(_run, plan, pick), count * teams, blocks.patches.spread(grid, 0), errands.spread(grid, 1))
+    return post.deliver(
+        partial(_run, plan, pick), count * teams, blocks.patches.spread(grid, 0), errands.spread(grid, 1)
+    )
 
 
 def selected(plan: Plan, selection: Selection, tile: Tile) -> Iterator[Letter]:
     """A `pick` that sends what may be selected to the slice of its `src`."""
+    return by_slice(plan, tile.take(marked(plan, selection, tile)))
+
+
+def marked(plan: Plan, selection: Selection, tile: Tile) -> Flags:
     apart = plan.scorer.apart(tile.src, tile.dst) if selection.k else None
-    if apart is not None:
-        tile = tile._replace(eligible=tile.eligible & ~apart)
-    return by_slice(plan, tile.take(selection.mark(tile)))
+    return selection.mark(tile if apart is None else tile._replace(eligible=tile.eligible & ~apart))
 
 
 def by_slice(plan: Plan, scored: Scored) -> Iterator[Letter]:
@@ -101,4 +105,6 @@ def _run(plan: Plan, pick: Pick, task: int, patches: list[Patch], errands: Itera
         if len(targets):
             _, forward = targets.seen_from(plan.scorer, sources)
             content, backward = sources.seen_from(plan.scorer, targets)
-            yield from pick(Tile(sources.numbers, targets.numbers, content, forward.T, backward, sources.eligible(targets)))
+            yield from pick(
+                Tile(sources.numbers, targets.numbers, content, forward.T, backward, sources.eligible(targets))
+            )

@@ -73,13 +73,24 @@ def plan_layout(corpus: Corpus, fitted: Fitted) -> Layout:
     budget = settings.task_bytes // 3  # for the patch; shortlists and scratch take the rest
     row_bytes = _working_bytes(settings, scorer, size)
     copies = 2 if scorer.linear else 1
-    whole = max(copies * fitted.total_bytes + VERTEX_BYTES * size + 2 * ARC_BYTES * corpus.edges.count, row_bytes * size)
+    whole = max(
+        copies * fitted.total_bytes + VERTEX_BYTES * size + 2 * ARC_BYTES * corpus.edges.count,
+        row_bytes * size,
+    )
     if whole <= budget:
         starts, hubs = np.array([0, size]), np.empty(0, np.int32)
     else:
         starts, hubs = _cut(corpus, _weigh(corpus, fitted, row_bytes, copies), budget)
-        log.info("The graph takes %d blocks. With task_memory %d it would take one, and less work.", len(starts) - 1, 3 * whole // 2**20 + 1)
-    return Layout(starts, _cuts(settings, scorer, size, int(np.diff(starts).max()), copies * fitted.total_bytes / size), hubs)
+        log.info(
+            "The graph takes %d blocks. With task_memory %d it would take one, and less work.",
+            len(starts) - 1,
+            3 * whole // 2**20 + 1,
+        )
+    return Layout(
+        starts,
+        _cuts(settings, scorer, size, int(np.diff(starts).max()), copies * fitted.total_bytes / size),
+        hubs,
+    )
 
 
 def _working_bytes(settings: Settings, scorer: Scorer, size: int) -> int:
@@ -95,7 +106,9 @@ def _weigh(corpus: Corpus, fitted: Fitted, row_bytes: int, copies: int) -> DataF
     sizes = fitted.frame.selectExpr("number", f"greatest({copies} * bytes + {VERTEX_BYTES}, {row_bytes}) as bytes")
     arcs = corpus.edges.arcs.join(sizes.withColumnRenamed("number", "other").hint("merge"), "other", "inner")
     halo = "0" if fitted.scorer.linear else "if(weight > 0, bytes, 0)"
-    halos = arcs.groupBy(F.col("owner").alias("number")).agg(F.count("*").alias("degree"), F.expr(f"sum({halo}) as halo"))
+    halos = arcs.groupBy(F.col("owner").alias("number")).agg(
+        F.count("*").alias("degree"), F.expr(f"sum({halo}) as halo")
+    )
     weights = sizes.join(halos.hint("merge"), "number", "left").fillna(0)
     return corpus.stages.keep(weights.selectExpr("number", f"bytes + {ARC_BYTES} * degree as own", "halo"))
 

@@ -24,12 +24,12 @@ def to_rows(blocks: Blocks, selection: Selection, scored: Mail) -> DataFrame:
     return blocks.post.tabulate(handler, schema + (", rank int" if selection.k else ""), blocks.layout.slices, scored)
 
 
-def score_rows(blocks: Blocks, pairs: DataFrame) -> Mail:
+def score_rows(blocks: Blocks, pairs: DataFrame, *, content_only: bool = False) -> Mail:
     """Score distinct rows of src_number and dst_number, whatever they are."""
     post = blocks.post
     parts = post.scan(pairs, partial(_sort_pairs, blocks.plan))
     candidates = post.keep(post.deliver(_gather, blocks.layout.slices, parts))
-    return score(blocks, candidates, forward_scored, eligible_only=False)
+    return score(blocks, candidates, forward_scored, content_only=content_only, eligible_only=False)
 
 
 def _sort_pairs(plan: Plan, batch: pa.RecordBatch) -> Iterator[Letter]:

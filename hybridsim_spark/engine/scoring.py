@@ -33,7 +33,12 @@ class _Reply(NamedTuple):
 
 
 def score(
-    blocks: Blocks, candidates: Mail, finish: Handler, *extras: Mail, content_only: bool = False, eligible_only: bool = True
+    blocks: Blocks,
+    candidates: Mail,
+    finish: Handler,
+    *extras: Mail,
+    content_only: bool = False,
+    eligible_only: bool = True,
 ) -> Mail:
     """Score candidates, which are kept mail of pair keys to the slice of their `src`.
 
@@ -46,7 +51,9 @@ def score(
     if layout.blocks > 1:
         requests = post.deliver(steps.ask, layout.slices, blocks.slices, candidates)
         replies = post.deliver(steps.serve, layout.slices, blocks.home_patches, requests)
-    return post.deliver(partial(steps.complete, finish), layout.slices, blocks.home_patches, *extras, candidates + replies)
+    return post.deliver(
+        partial(steps.complete, finish), layout.slices, blocks.home_patches, *extras, candidates + replies
+    )
 
 
 def forward_scored(slice_: int, patch: Patch, scored: Iterable[Scored]) -> Iterator[Letter]:

@@ -31,14 +31,18 @@ def sweep(blocks: Blocks, selection: Selection) -> Mail:
     post, layout, steps = blocks.post, blocks.layout, _Steps(blocks.plan, selection)
     grid = (layout.blocks, layout.slices)
     with post.stages.step(f"{selection.table}: sweep"):
-        lists = post.deliver(steps.shortlist, grid[0] * grid[1], blocks.patches.spread(grid, 0), blocks.slices.spread(grid, 1))
+        lists = post.deliver(
+            steps.shortlist, grid[0] * grid[1], blocks.patches.spread(grid, 0), blocks.slices.spread(grid, 1)
+        )
         merged = post.keep(post.deliver(steps.merge, layout.slices, lists))
     with post.stages.step(f"{selection.table}: score"):
         result = post.keep(score(blocks, merged.only("candidates"), steps.settle, merged.only("cutoffs")))
         open_rows = sum(post.collect(result.only("tally")))
     if not open_rows:
         return result.only("scored")
-    return result.only("scored") + direct(blocks, partial(selected, blocks.plan, selection), open_rows, result.only("open"))
+    return result.only("scored") + direct(
+        blocks, partial(selected, blocks.plan, selection), open_rows, result.only("open")
+    )
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,9 @@ class _Steps:
         floor = (self.selection.floor - absolute) - abs(self.selection.floor) * (relative + 1e-6)
         for queries in slices:
             rows = self._side(queries, queries.is_source, self.depth, floor)
-            columns = self._side(targets, targets.is_source & self.two_sided, self.depth if self.two_sided else 1, floor)
+            columns = self._side(
+                targets, targets.is_source & self.two_sided, self.depth if self.two_sided else 1, floor
+            )
             barred = SparseRows.of(queries.barred)
             for first, asked, values in scorer.strips(queries, targets, blend):
                 offer(values, first, asked.start, asked.stop - asked.start, rows, columns, barred)
@@ -79,7 +85,11 @@ class _Steps:
                 yield Letter("lists", other, ("columns", Shortlists(*(array[part] for array in columns.lists))))
 
     def _side(self, patch: Patch, wanted: Flags, depth: int, floor: float) -> Side:
-        return Side.of(patch.numbers, patch.is_target, Shortlists.empty(wanted, depth, floor, self.plan.scorer.strip_type))
+        return Side.of(
+            patch.numbers,
+            patch.is_target,
+            Shortlists.empty(wanted, depth, floor, self.plan.scorer.strip_type),
+        )
 
     def merge(self, slice_: int, parts: Iterable[tuple[str, Shortlists]]) -> Iterator[Letter]:
         sides: dict[str, Shortlists] = {}

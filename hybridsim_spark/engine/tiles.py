@@ -47,7 +47,9 @@ def _score(plan: Plan, task: int, patches: list[Patch], slices: Iterable[Patch])
                 yield Letter("tile", other, (layout.slice_starts[mine], part.T))
 
 
-def _average(plan: Plan, slice_: int, own: list[Patch], parts: list[Part], patches: Iterable[Patch]) -> Iterator[Letter]:
+def _average(
+    plan: Plan, slice_: int, own: list[Patch], parts: list[Part], patches: Iterable[Patch]
+) -> Iterator[Letter]:
     if not own:
         return
     layout, (queries,) = plan.layout, own

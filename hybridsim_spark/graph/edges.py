@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
-from hybridsim_spark.columns import column, find_ends, quoted
+from hybridsim_spark.columns import column, find_ends, quoted, steady
 from hybridsim_spark.errors import InputError
 from hybridsim_spark.graph.vertices import Vertices, rounded_id
 from hybridsim_spark.runtime.stages import Stages
@@ -29,6 +29,14 @@ class Edges:
     def arcs(self) -> DataFrame:
         """Each edge from both of its ends: owner, other, weight."""
         return _arcs(self.frame)
+
+    def shares(self, vertices: Vertices) -> DataFrame:
+        """Each neighbour's share of its owner's mean: owner, other, share. A vertex with none has itself."""
+        arcs = self.arcs.where("weight > 0")
+        totals = arcs.groupBy("owner").agg(steady(F.sum("weight")).alias("total"))
+        owners = vertices.frame.selectExpr("number as owner").join(totals.hint("merge"), "owner", "left")
+        joined = owners.join(arcs.hint("merge"), "owner", "left")
+        return joined.selectExpr("owner", "coalesce(other, owner) as other", "coalesce(weight / total, 1D) as share")
 
 
 def _arcs(frame: DataFrame) -> DataFrame:
@@ -93,7 +101,9 @@ def _merge(rows: DataFrame, settings: Settings) -> DataFrame:
         *(F.expr(f"bool_or({x} is null or {x} < 0 or {x} > 1e300) as bad_{x}") for x in ("weight", "length")),
     )
     either = "greatest(forward, backward)"
-    up, down = {"both": (either, either), "out": ("forward", "backward"), "in": ("backward", "forward")}[settings.direction]
+    up, down = {"both": (either, either), "out": ("forward", "backward"), "in": ("backward", "forward")}[
+        settings.direction
+    ]
     return merged.withColumns({"up": F.expr(up), "down": F.expr(down)}).drop("forward", "backward")
 
 

@@ -21,7 +21,7 @@ class Vertices:
     frame: DataFrame  # number, id, and the user's columns as c0, c1, ...
     names: tuple[str, ...]  # the user's names for c0, c1, ...
     size: int
-    small: bool  # are the ids few enough to broadcast?
+    id_bytes: int  # all ids together, as text
     dotted_ids: bool  # is any id a text such as "7.0"?
 
     @property
@@ -59,7 +59,7 @@ class Vertices:
     def _hinted(self, known: DataFrame) -> DataFrame:
         # Always hinted: Spark takes a Python stage's output to be as small as its input, and would broadcast it.
         allowed = self.frame.sparkSession.conf.get("spark.sql.autoBroadcastJoinThreshold") != "-1"
-        return known.hint("broadcast" if self.small and allowed else "merge")
+        return known.hint("broadcast" if allowed and self.id_bytes + 16 * self.size <= BROADCAST_BYTES else "merge")
 
     def _as_id(self, name: str, given: T.DataType) -> Column:
         """Read a column as ids of the vertices' type. Left to itself, Spark would find '007' equal to 7."""
@@ -110,7 +110,7 @@ def number_vertices(table: DataFrame, id: str, columns: Sequence[str], stages: S
             F.expr("count(*) as size"),
             F.expr(f"count_if({missing}) as missing"),
             F.expr("count(distinct id) as ids"),
-            F.expr(f"sum(octet_length({text}) + 16) as bytes"),
+            F.expr(f"sum(octet_length({text})) as bytes"),
             F.expr(f"bool_or({text} rlike '^-?[0-9]+[.]0+$') as dotted"),
         )
         .collect()
@@ -121,7 +121,9 @@ def number_vertices(table: DataFrame, id: str, columns: Sequence[str], stages: S
     if nulls := sum(part.missing for part in parts):
         row = ordered.where(missing).drop("id", "place").first()
         sample = str(dict(zip(names, row or (), strict=False)))[:200]
-        raise InputError(f'The id column "{id}" is null in {nulls:,} of the vertex rows, such as {sample}. Give each an id.')
+        raise InputError(
+            f'The id column "{id}" is null in {nulls:,} of the vertex rows, such as {sample}. Give each an id.'
+        )
     if any(part.ids < part.size for part in parts):
         repeated, count = ordered.groupBy("id").count().where("count > 1").orderBy("id").take(1)[0]
         raise InputError(f'The id "{repeated}" is in {count} rows of the vertex table. Keep one row for each id.')
@@ -129,6 +131,5 @@ def number_vertices(table: DataFrame, id: str, columns: Sequence[str], stages: S
     sizes = {part.part: part.size for part in parts}
     starts = ",".join(map(str, accumulate((sizes.get(part, 0) for part in range(max(sizes))), initial=0)))
     number = F.expr(f"cast(array({starts})[cast(shiftright(place, 33) as int)] + (place & {2**33 - 1}) as int)")
-    small = sum(part.bytes for part in parts) <= BROADCAST_BYTES
     numbered = ordered.withColumn("number", number).drop("place")
-    return Vertices(numbered, names, size, small, any(part.dotted for part in parts))
+    return Vertices(numbered, names, size, sum(part.bytes for part in parts), any(part.dotted for part in parts))

@@ -28,7 +28,9 @@ def hyperplane_keys(vectors: Bags | Floats, bands: int, rows: int, seed: int) ->
 
 def _draw(bags: Bags, hashes: int, seed: int) -> tuple[Ints, Ints]:
     """A random word for each token and for each hash function."""
-    return scramble(bags.vocabulary, 2 * seed).astype(np.uint32), scramble(np.arange(hashes), 2 * seed + 1).astype(np.uint32)
+    return scramble(bags.vocabulary, 2 * seed).astype(np.uint32), scramble(np.arange(hashes), 2 * seed + 1).astype(
+        np.uint32
+    )
 
 
 @inlined

@@ -125,7 +125,14 @@ _score_wide, _score_narrow = _scorer(WIDE), _scorer(NARROW)
 
 @kernel
 def _score_rows(
-    rows: SparseRows, squares: Floats, table: Floats, lines: Ints, seated: Floats, ratio: bool, out: Floats, column: int
+    rows: SparseRows,
+    squares: Floats,
+    table: Floats,
+    lines: Ints,
+    seated: Floats,
+    ratio: bool,
+    out: Floats,
+    column: int,
 ) -> None:
     """Write scores from `column` on. Lanes past the seated rows land where the next seating will write."""
     spare, room = np.empty(WIDE, out.dtype), out.shape[1] - column

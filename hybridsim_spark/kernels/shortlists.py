@@ -75,7 +75,13 @@ def _holds(rows: SparseRows, row: int, column: int) -> bool:
 
 @kernel
 def offer(
-    strip: Floats, first_target: int, first_query: int, count: int, queries: Side, targets: Side, barred: SparseRows
+    strip: Floats,
+    first_target: int,
+    first_query: int,
+    count: int,
+    queries: Side,
+    targets: Side,
+    barred: SparseRows,
 ) -> None:
     """Offer a (targets, queries) strip to the lists of both sides.
 

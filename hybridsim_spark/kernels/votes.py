@@ -20,7 +20,9 @@ def _place(table: Ints, mask: int, column: int) -> int:
 
 
 @kernel
-def most_voted(left: SparseRows, right: SparseRows, seen: SparseRows, first: int, limits: Ints, size: int) -> tuple[Ints, int]:
+def most_voted(
+    left: SparseRows, right: SparseRows, seen: SparseRows, first: int, limits: Ints, size: int
+) -> tuple[Ints, int]:
     """Return pair keys for the `limits[r]` greatest entries in each row r of left @ right, and how many more there were.
 
     Row r is the vertex `first + r`. It skips itself and its row of `seen`. `size` bounds the columns.
@@ -56,7 +58,16 @@ def most_voted(left: SparseRows, right: SparseRows, seen: SparseRows, first: int
 
 
 @inlined
-def _tally(left: SparseRows, right: SparseRows, row: int, table: Ints, slots: Ints, mask: int, columns: Ints, votes: Floats) -> int:
+def _tally(
+    left: SparseRows,
+    right: SparseRows,
+    row: int,
+    table: Ints,
+    slots: Ints,
+    mask: int,
+    columns: Ints,
+    votes: Floats,
+) -> int:
     found = 1
     for entry in range(left.bounds[row], left.bounds[row + 1]):
         group, weight = left.columns[entry], left.values[entry]

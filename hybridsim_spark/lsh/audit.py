@@ -43,7 +43,13 @@ class Recall:
         trials /= 1 - sampled_share
         centre = (value + Z**2 / (2 * trials)) / (1 + Z**2 / trials)
         margin = Z / (1 + Z**2 / trials) * math.sqrt(value * (1 - value) / trials + Z**2 / (4 * trials**2))
-        return cls(value, max(0.0, min(value, centre - margin)), min(1.0, max(value, centre + margin)), total, sampled_share)
+        return cls(
+            value,
+            max(0.0, min(value, centre - margin)),
+            min(1.0, max(value, centre + margin)),
+            total,
+            sampled_share,
+        )
 
     def __str__(self) -> str:
         if self.value is None:
@@ -88,4 +94,8 @@ def _count(selection: Selection, truth: Census, slice_: int, lists: Iterable[Ran
     parts = [part.take(np.isin(part.keys >> 32, truth.numbers)) for part in lists]
     found = Ranked.union(parts).selected(selection)
     rows = positions_in(truth.numbers, split_keys(found.keys)[0])
-    yield Letter("hits", 0, np.bincount(rows[found.closeness >= truth.floors[rows] - SLACK], minlength=len(truth.numbers)))
+    yield Letter(
+        "hits",
+        0,
+        np.bincount(rows[found.closeness >= truth.floors[rows] - SLACK], minlength=len(truth.numbers)),
+    )

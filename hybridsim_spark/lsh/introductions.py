@@ -61,7 +61,11 @@ def introduce(layout: Layout, hosts: Members, others: Members) -> Iterator[Lette
 
 
 def propose(
-    layout: Layout, limit: int, slice_: int, letters: list[Introductions | Allowance | Dropped], scored_before: Iterable[Ints]
+    layout: Layout,
+    limit: int,
+    slice_: int,
+    letters: list[Introductions | Allowance | Dropped],
+    scored_before: Iterable[Ints],
 ) -> Iterator[Letter]:
     """Turn a slice's introductions into candidates."""
     yield from (Letter("dropped", 0, letter) for letter in letters if isinstance(letter, Dropped))
@@ -75,7 +79,9 @@ def propose(
     earlier = [_by_row(keys, numbers) for keys in scored_before]
     for span in spans(limits, PENDING_PAIRS):
         first = numbers[span.start]
-        keys, dropped = most_voted(SparseRows.of(left[span]), right, _seen(earlier, span), first, limits[span], layout.size)
+        keys, dropped = most_voted(
+            SparseRows.of(left[span]), right, _seen(earlier, span), first, limits[span], layout.size
+        )
         yield Letter("candidates", slice_, keys)
         yield Letter("dropped", 0, Dropped("candidates_over_limit", dropped))
 

@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import functions as F
 
 from hybridsim_spark.arrays import Floats, Ints, groups, pair_keys, scramble, split_keys
 from hybridsim_spark.engine.blocks import Blocks
@@ -20,10 +19,7 @@ from hybridsim_spark.runtime.post import Letter, Mail
 
 def followers(corpus: Corpus, blocks: Blocks) -> Mail:
     """To the slice of each u, the pairs (u, w) where u is a neighbour of w, with u's share of w's mean."""
-    arcs = corpus.edges.arcs.where("weight > 0")
-    totals = arcs.groupBy("owner").agg(F.sum("weight").cast("float").alias("total"))
-    owners = corpus.frame.selectExpr("number as owner").join(totals.hint("merge"), "owner", "left")
-    shares = owners.join(arcs.hint("merge"), "owner", "left").selectExpr("owner", "coalesce(other, owner) as other", "coalesce(weight / total, 1D) as share")
+    shares = corpus.edges.shares(corpus.vertices)
     post = blocks.post
     return post.keep(post.deliver(_gather, blocks.layout.slices, post.scan(shares, partial(_sort, blocks.layout))))
 

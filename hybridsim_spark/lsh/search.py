@@ -60,7 +60,12 @@ class Search:
         return score(self.blocks, post.keep(chosen), forward_scored), recall
 
     def report(self) -> dict[str, Any]:
-        return {"bands": self.banding.bands, "rows": self.banding.rows, "rounds": self.rounds, "dropped": dict(self.dropped)}
+        return {
+            "bands": self.banding.bands,
+            "rows": self.banding.rows,
+            "rounds": self.rounds,
+            "dropped": dict(self.dropped),
+        }
 
     def _search(self) -> Recall:
         before = -1.0
@@ -81,7 +86,10 @@ class Search:
         """Run a round's steps, and pause wherever the table's lists have changed."""
         growth, seed = 2 ** min(self.rounds - 1, 3), self.settings.seed * 1000 + self.rounds
         depth = self._table.keeper.depth
-        leads, limit = Leads(self.blocks.layout, self.selection, depth * (1 + growth) // 2, seed), 3 * depth * growth
+        leads, limit = (
+            Leads(self.blocks.layout, self.selection, depth * (1 + growth) // 2, seed),
+            3 * depth * growth,
+        )
         banding = replace(self.banding, bucket=self.banding.bucket * growth)
         introductions = bucket_introductions(self.blocks, banding, seed)
         if self._hybrid:
@@ -117,7 +125,14 @@ class Search:
             for cap, amount in post.collect(proposed.only("dropped")):
                 self.dropped[cap] += int(amount)
             candidates, content_only = proposed.only("candidates"), not track.keeper.selection.blend.forward
-            lists = score(self.blocks, candidates, track.keeper.absorb, track.lists, content_only=content_only, eligible_only=track.final)
+            lists = score(
+                self.blocks,
+                candidates,
+                track.keeper.absorb,
+                track.lists,
+                content_only=content_only,
+                eligible_only=track.final,
+            )
             track.lists, track.scored = post.keep(lists, iterative=True), track.scored + candidates
 
 

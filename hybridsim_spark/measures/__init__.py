@@ -4,4 +4,15 @@ from hybridsim_spark.measures.base import Corpus, Fitted, Form, Measure
 from hybridsim_spark.measures.names import MEASURES, build, choose, fit, options_of
 from hybridsim_spark.measures.scorer import Scorer
 
-__all__ = ["MEASURES", "Corpus", "Fitted", "Form", "Measure", "Scorer", "build", "choose", "fit", "options_of"]
+__all__ = [
+    "MEASURES",
+    "Corpus",
+    "Fitted",
+    "Form",
+    "Measure",
+    "Scorer",
+    "build",
+    "choose",
+    "fit",
+    "options_of",
+]

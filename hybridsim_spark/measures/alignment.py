@@ -79,10 +79,18 @@ def _from_file(path: str) -> tuple[str, Floats]:
         table = pd.read_csv(Path(path), sep=r"[\s,;]+", comment="#", index_col=0, engine="python", encoding="utf-8-sig")
         scores = table.loc[table.columns].to_numpy(float)
     except (OSError, ValueError, KeyError) as error:
-        raise InputError(f'matrix "{path}" is no PAM or BLOSUM name, nor a square table with letters along both sides: {error}') from None
+        raise InputError(
+            f'matrix "{path}" is no PAM or BLOSUM name, nor a square table with letters along both sides: {error}'
+        ) from None
     alphabet = "".join(table.columns).upper()
-    if not alphabet.isascii() or not 0 < len(set(alphabet)) == len(scores) == len(alphabet) or (scores != scores.T).any():
-        raise InputError(f'matrix "{path}" must be a symmetric table of numbers, with one letter for each row and column.')
+    if (
+        not alphabet.isascii()
+        or not 0 < len(set(alphabet)) == len(scores) == len(alphabet)
+        or (scores != scores.T).any()
+    ):
+        raise InputError(
+            f'matrix "{path}" must be a symmetric table of numbers, with one letter for each row and column.'
+        )
     return alphabet, scores
 
 

@@ -118,7 +118,13 @@ class Corpus:
         return ", ".join(f'"{name}"' for name in self.settings.content)
 
     def survey(
-        self, frame: DataFrame, *, size: str, empty: str, faults: Sequence[tuple[str, str]] = (), **more: Column
+        self,
+        frame: DataFrame,
+        *,
+        size: str,
+        empty: str,
+        faults: Sequence[tuple[str, str]] = (),
+        **more: Column,
     ) -> Survey:
         """Measure the content and refuse what is unfit.
 
@@ -126,7 +132,13 @@ class Corpus:
         second half ends the sentence 'The content of vertex "x" ...'.
         """
         frame = frame.withColumn("bytes", F.expr(f"cast({size} as bigint)"))
-        faults = [*faults, (f"bytes > {MOST_CONTENT_BYTES}", f"is over the limit of {MOST_CONTENT_BYTES >> 20} MB. Shorten it")]
+        faults = [
+            *faults,
+            (
+                f"bytes > {MOST_CONTENT_BYTES}",
+                f"is over the limit of {MOST_CONTENT_BYTES >> 20} MB. Shorten it",
+            ),
+        ]
         found = frame.agg(
             F.expr("sum(bytes) as bytes"),
             F.expr(f"count_if({empty}) as empty"),
@@ -175,7 +187,11 @@ class Measure(Checked, ABC):
         """Whether digits in this content column of a text file are codes or letters rather than numbers."""
         return False
 
-    def admit(self, vertices: int) -> None:  # noqa: B027
+    def shared(self, corpus: Corpus, fitted: Fitted, first: int, second: int) -> dict[str, float]:
+        """What two vertices' contents have in common, with each term's weight in the match."""
+        return {}
+
+    def admit(self, vertices: int) -> None:
         """Refuse a graph that is too large for the measure."""
 
 
@@ -192,12 +208,6 @@ def not_finite(array: str) -> str:
 
 
 NOT_FINITE = "holds a null, NaN or infinite number. Replace it, or drop the vertex"
-
-
-def steady(value: Column) -> Column:
-    """Round a statistic to about nine digits, so that the order in which Spark added it up leaves no trace."""
-    unit = F.pow(2.0, F.floor(F.log2(F.abs(value))) - 28)
-    return F.when(value != 0, F.round(value / unit) * unit).otherwise(value)
 
 
 def flatten(lists: pa.Array) -> tuple[Ints, Any]:
@@ -226,6 +236,6 @@ def optional(module: str, extra: str) -> ModuleType:
     except ModuleNotFoundError:
         name = module.partition(".")[0]
         raise InputError(
-            f'This needs {name}, on the driver and the executors. Install it with `pip install {name}`, '
+            f"This needs {name}, on the driver and the executors. Install it with `pip install {name}`, "
             f'or with `pip install ".[{extra}]"` in the hybridsim-spark folder.'
         ) from None

@@ -29,7 +29,9 @@ def load(reference: str) -> Any:
     try:
         found = getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f'The measure "{reference}" cannot be loaded: {error}. Check the name and PYTHONPATH.') from None
+        raise InputError(
+            f'The measure "{reference}" cannot be loaded: {error}. Check the name and PYTHONPATH.'
+        ) from None
     return found() if isinstance(found, type) else found
 
 
@@ -45,7 +47,9 @@ class Custom(Measure):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not (callable(self.own) or hasattr(self.own, "scores")):
-            raise InputError(f"The measure {self.own!r} is no name, no function, and has no method scores(left, right).")
+            raise InputError(
+                f"The measure {self.own!r} is no name, no function, and has no method scores(left, right)."
+            )
 
     @property
     def is_distance(self) -> bool:
@@ -113,7 +117,9 @@ class _Own(Scorer):
         else:
             scores = np.array([[self.own(a, b) for b in second] for a in first], float)
         if scores.shape != (len(left), len(right)):
-            raise InputError(f"The measure gave scores of shape {scores.shape} for {len(left)} by {len(right)} contents.")
+            raise InputError(
+                f"The measure gave scores of shape {scores.shape} for {len(left)} by {len(right)} contents."
+            )
         low, high = self.limits
         for a, b in np.argwhere(~(np.isfinite(scores) & (scores >= low) & (scores <= high))):
             raise InputError(

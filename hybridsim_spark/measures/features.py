@@ -1,7 +1,9 @@
 """Any form of set, vector or text content, as dense vectors or as bags of weighted tokens."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -9,6 +11,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from hybridsim_spark.columns import steady
 from hybridsim_spark.errors import InputError
 from hybridsim_spark.kernels.bags import Bags
 from hybridsim_spark.measures.base import (
@@ -22,14 +25,17 @@ from hybridsim_spark.measures.base import (
     flatten,
     not_finite,
     rectangle,
-    steady,
 )
 from hybridsim_spark.measures.scorer import Content, Scorer
 from hybridsim_spark.measures.text import Tokeniser, language_of, stop_words_of
 from hybridsim_spark.settings import setting
 
 TF = {"raw": "f", "log": "1 + ln(f)", "sqrt": "sqrt(f)", "binary": "1D"}
-IDF = {"none": "1D", "log": "ln(n / holders)", "bm25": "greatest(0D, ln((n - holders + 0.5D) / (holders + 0.5D)))"}
+IDF = {
+    "none": "1D",
+    "log": "ln(n / holders)",
+    "bm25": "greatest(0D, ln((n - holders + 0.5D) / (holders + 0.5D)))",
+}
 
 
 @dataclass(frozen=True)
@@ -69,7 +75,9 @@ class Features:
 
     def fitted(self, scorer: Scorer, *, as_sets: bool = False, unit: bool = False) -> Fitted:
         packer = Packer(self.width, as_sets, unit)
-        return self.survey.packed_by(packer, scorer, *(name for name in ("tokens", "weights") if name in self.frame.columns))
+        return self.survey.packed_by(
+            packer, scorer, *(name for name in ("tokens", "weights") if name in self.frame.columns)
+        )
 
 
 _POSITIONS = "if(size(weights) > 0, sequence(0L, size(weights) - 1L), array())"
@@ -115,11 +123,13 @@ class TokenMeasure(Measure):
         return bool(self.separator)
 
     def tokeniser(self) -> Tokeniser:
-        return Tokeniser(self.separator, self.shingles, stop_words_of(self.stop_words) if self.stop_words else frozenset())
+        return Tokeniser(
+            self.separator, self.shingles, stop_words_of(self.stop_words) if self.stop_words else frozenset()
+        )
 
     def features(self, corpus: Corpus, *, positive: bool = False, as_sets: bool = False) -> Features:
         """Read and check the content. With `positive`, a negative weight is a fault."""
-        frame = self._read(corpus)
+        frame = self._read(corpus, corpus.frame)
         weighted = "weights" in frame.columns
         entries = f"greatest(0, size({'weights' if weighted else 'tokens'}))"
         faults = [("missing", NULL_UNDER_DISTANCE)] if self.is_distance else []
@@ -143,12 +153,31 @@ class TokenMeasure(Measure):
         require_one_width(survey, corpus, allow_empty=not self.is_distance)
         return Features(survey)
 
-    def _read(self, corpus: Corpus) -> DataFrame:
-        """Select number, id, `missing`, and whichever of tokens, weights and width the form has."""
+    def shared(self, corpus: Corpus, fitted: Fitted, first: int, second: int) -> dict[str, float]:
+        spelled = self._read(corpus, corpus.frame.where(F.col("number") == first))
+        if "terms" not in spelled.columns:
+            return {}
+        tokens, terms = spelled.select("tokens", "terms").collect()[0]
+        names = dict(zip(tokens or (), terms or (), strict=True))
+        one, other = (
+            self._weights(fitted.frame.where(F.col("number") == number).collect()[0]) for number in (first, second)
+        )
+        return {names[token]: one[token] * other[token] for token in one.keys() & other.keys()}
+
+    def _weights(self, row: T.Row) -> dict[int, float]:
+        totals: dict[int, float] = defaultdict(float)
+        for token, weight in zip(row.tokens or (), row.asDict().get("weights") or repeat(1.0), strict=False):
+            totals[token] += weight
+        return {
+            token: weight if isinstance(self, WeightedMeasure) else 1.0 for token, weight in totals.items() if weight
+        }
+
+    def _read(self, corpus: Corpus, frame: DataFrame) -> DataFrame:
+        """Select number, id, `missing`, and whichever of tokens, their terms, weights and width the form has."""
         form, names = corpus.form, corpus.columns
         if form not in (Form.TEXT, Form.TEXTS) and (self.separator or self.shingles > 1 or self.stop_words):
             raise InputError(f"separator, shingles and stop_words work on text, and {corpus.title} is {form.value}.")
-        frame, value = corpus.frame, names[0]
+        value = names[0]
         if form in (Form.TEXT, Form.TEXTS):
             frame, value = corpus.stages.keep(_tokenised(frame, names, self.tokeniser())), "words"
         elif form is Form.NUMBERS:
@@ -172,14 +201,16 @@ def require_one_width(survey: Survey, corpus: Corpus, *, allow_empty: bool) -> N
 
 
 def _columns(frame: DataFrame, value: str, form: Form) -> list[str]:
-    hashed = "transform({}, token -> xxhash64(token))".format
     match form:
         case Form.TEXT | Form.TEXTS | Form.TOKENS:
-            return [f"{hashed(f'array_compact({value})')} as tokens"]
+            return _terms(f"array_compact({value})", hashed=True)
         case Form.INTEGERS:
-            return [f"cast(array_compact({value}) as array<bigint>) as tokens"]
+            return _terms(f"array_compact({value})", hashed=False)
         case Form.MAP:
-            return [f"{hashed(f'map_keys({value})')} as tokens", f"cast(map_values({value}) as array<double>) as weights"]
+            return [
+                *_terms(f"map_keys({value})", hashed=True),
+                f"cast(map_values({value}) as array<double>) as weights",
+            ]
         case Form.ML_VECTOR:
             columns = [f"{value}.values as weights", f"coalesce({value}.size, size({value}.values)) as width"]
             if frame.where(f"{value}.type = 0").isEmpty():  # type 0 is sparse
@@ -187,6 +218,11 @@ def _columns(frame: DataFrame, value: str, form: Form) -> list[str]:
             positions = _POSITIONS.replace("weights", f"{value}.values")
             return [*columns, f"coalesce(cast({value}.indices as array<bigint>), {positions}) as tokens"]
     return [f"cast({value} as array<double>) as weights", f"size({value}) as width"]
+
+
+def _terms(terms: str, *, hashed: bool) -> list[str]:
+    tokens = f"transform({terms}, term -> xxhash64(term))" if hashed else f"cast({terms} as array<bigint>)"
+    return [f"{tokens} as tokens", f"cast({terms} as array<string>) as terms"]
 
 
 def _tokenised(frame: DataFrame, names: list[str], tokeniser: Tokeniser) -> DataFrame:
@@ -215,7 +251,9 @@ class WeightedMeasure(TokenMeasure):
             return features
         frame = corpus.stages.keep(self._reweigh(features.as_bags().frame, corpus.vertices.size, features, standardize))
         # 1 + ln f is negative for a weight under 1/e.
-        return features.replaced(frame, signed=features.signed or (self.tf == "log" and "weights" in features.frame.columns))
+        return features.replaced(
+            frame, signed=features.signed or (self.tf == "log" and "weights" in features.frame.columns)
+        )
 
     def _reweigh(self, bags: DataFrame, size: int, features: Features, standardize: bool) -> DataFrame:
         weights = "weights" if "weights" in bags.columns else "array_repeat(1D, size(tokens)) as weights"
@@ -229,7 +267,11 @@ class WeightedMeasure(TokenMeasure):
         factors = (
             terms.where("f != 0")
             .groupBy("token")
-            .agg(F.expr("double(count(*)) as holders"), F.expr("avg(tf) as mean"), F.expr("var_pop(tf) as spread"))
+            .agg(
+                F.expr("double(count(*)) as holders"),
+                F.expr("avg(tf) as mean"),
+                F.expr("var_pop(tf) as spread"),
+            )
             .withColumn("n", F.lit(float(size)))
             .withColumn("factor", F.expr(IDF[self.idf]))
         )

@@ -16,7 +16,13 @@ from hybridsim_spark.errors import InputError
 from hybridsim_spark.kernels import columnwise
 from hybridsim_spark.measures.base import NOT_FINITE, NULL_UNDER_DISTANCE, Corpus, Fitted, Form, not_finite
 from hybridsim_spark.measures.features import require_one_width
-from hybridsim_spark.measures.records import RECORD_FORMS, ColumnMeasure, RecordPacker, array_of, split_columns
+from hybridsim_spark.measures.records import (
+    RECORD_FORMS,
+    ColumnMeasure,
+    RecordPacker,
+    array_of,
+    split_columns,
+)
 from hybridsim_spark.measures.scorer import Content, Scorer
 from hybridsim_spark.measures.stored import pair_table
 from hybridsim_spark.settings import setting
@@ -45,14 +51,20 @@ class Learned(ColumnMeasure):
         codes, numbers = ({}, {}) if corpus.form is Form.VECTOR else split_columns(corpus, self.categorical_columns)
         vector = F.col(corpus.columns[0]) if corpus.form is Form.VECTOR else array_of(list(numbers.values()), "double")
         frame = corpus.frame.select(
-            "number", "id", array_of(list(codes.values()), "bigint").alias("codes"), vector.cast("array<double>").alias("numbers")
+            "number",
+            "id",
+            array_of(list(codes.values()), "bigint").alias("codes"),
+            vector.cast("array<double>").alias("numbers"),
         )
         width = "struct(size(numbers) as width, id)"
         survey = corpus.survey(
             frame.withColumn("worth", array_of(["1"] * len(codes), "double")),
             size=f"16 + {16 * len(codes)} + 8 * size(numbers)",
             empty="false",
-            faults=[("numbers is null or exists(codes, code -> code is null)", NULL_UNDER_DISTANCE), (not_finite("numbers"), NOT_FINITE)],
+            faults=[
+                ("numbers is null or exists(codes, code -> code is null)", NULL_UNDER_DISTANCE),
+                (not_finite("numbers"), NOT_FINITE),
+            ],
             shortest=F.expr(f"min({width})"),
             longest=F.expr(f"max({width})"),
             hollow=F.lit(None),
@@ -61,10 +73,16 @@ class Learned(ColumnMeasure):
         count = survey.found.longest.width
         names = [*codes, *(numbers or (f"{corpus.settings.content[0]}[{i}]" for i in range(count)))]
         features = [{"name": name, "kind": "category" if name in codes else "number"} for name in names]
-        model = _train(self._differences(corpus, frame, len(names)), features) if self.model is None else _load(self.model, features)
+        model = (
+            _train(self._differences(corpus, frame, len(names)), features)
+            if self.model is None
+            else _load(self.model, features)
+        )
         weights = np.array([feature["weight"] for feature in model["features"]])
         scorer = _WeightedDifferences(weights[: len(codes)], model["intercept"])
-        fitted = survey.packed_by(RecordPacker(len(codes), list(weights[len(codes) :])), scorer, "codes", "worth", "numbers")
+        fitted = survey.packed_by(
+            RecordPacker(len(codes), list(weights[len(codes) :])), scorer, "codes", "worth", "numbers"
+        )
         return replace(fitted, notes={key: model.get(key) for key in ("examples", "held_out_error")}, model=model)
 
     def _differences(self, corpus: Corpus, frame: DataFrame, features: int) -> Floats:
@@ -73,9 +91,18 @@ class Learned(ColumnMeasure):
         wanted = f"case when {text} in ('true', 'yes', '1', '1.0') then 0D when {text} in ('false', 'no', '0', '0.0') then 1D end"
         examples = pair_table(self.examples, corpus, "examples", "similar").withColumn("wanted", F.expr(wanted))
         for example in examples.where("wanted is null").take(1):
-            raise InputError(f'The example "{example.src}", "{example.dst}" has similar = {example.value}. It must be true or false.')
-        order = [F.xxhash64("src_number", "dst_number", F.lit(corpus.settings.seed)).alias("order"), F.col("wanted")]
-        sample = examples.select("src_number", "dst_number", *order).orderBy("order", "wanted").limit(max(1000, SAMPLE_CELLS // features))
+            raise InputError(
+                f'The example "{example.src}", "{example.dst}" has similar = {example.value}. It must be true or false.'
+            )
+        order = [
+            F.xxhash64("src_number", "dst_number", F.lit(corpus.settings.seed)).alias("order"),
+            F.col("wanted"),
+        ]
+        sample = (
+            examples.select("src_number", "dst_number", *order)
+            .orderBy("order", "wanted")
+            .limit(max(1000, SAMPLE_CELLS // features))
+        )
         for end in ("src", "dst"):
             own = frame.selectExpr(f"number as {end}_number", f"codes as {end}_codes", f"numbers as {end}_numbers")
             sample = sample.join(own.hint("merge"), f"{end}_number", "inner")
@@ -95,7 +122,11 @@ def _train(examples: Floats, features: list[dict[str, Any]]) -> dict[str, Any]:
     held = np.arange(len(wanted)) % HELD_OUT == HELD_OUT - 1
     weights, intercept = _least_squares(differences[~held], wanted[~held])
     misses = np.clip(differences[held] @ weights + intercept, 0, 1) - wanted[held]
-    error = {"examples": len(misses), "rmse": np.mean(misses**2) ** 0.5, "misjudged": np.mean(abs(misses) > 0.5)} if len(misses) else None
+    error = (
+        {"examples": len(misses), "rmse": np.mean(misses**2) ** 0.5, "misjudged": np.mean(abs(misses) > 0.5)}
+        if len(misses)
+        else None
+    )
     weights, intercept = _least_squares(differences, wanted)
     return {
         "format_version": MODEL_VERSION,

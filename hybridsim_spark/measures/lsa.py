@@ -42,7 +42,9 @@ class Lsa(WeightedMeasure):
         features = self.weighted(corpus).as_bags()
         sample = _sample(features, corpus.settings.seed)
         holders = np.bincount(sample.rows.columns, minlength=len(sample.vocabulary))
-        commonest = np.argsort(-holders, kind="stable")[: min(np.count_nonzero(holders), BASIS_CELLS // self.dimensions)]
+        commonest = np.argsort(-holders, kind="stable")[
+            : min(np.count_nonzero(holders), BASIS_CELLS // self.dimensions)
+        ]
         if not len(commonest):
             raise InputError(f"Every token in {corpus.title} has the weight 0, so lsa finds no topic. Try idf=none.")
         terms = sample.vocabulary[np.sort(commonest)]

@@ -10,7 +10,17 @@ from pyspark.sql import functions as F
 
 from hybridsim_spark.columns import find, quoted
 from hybridsim_spark.errors import InputError, suggest
-from hybridsim_spark.measures import alignment, custom, learned, lsa, network, records, sequences, stored, vectors
+from hybridsim_spark.measures import (
+    alignment,
+    custom,
+    learned,
+    lsa,
+    network,
+    records,
+    sequences,
+    stored,
+    vectors,
+)
 from hybridsim_spark.measures.base import Corpus, Fitted, Form, Measure
 from hybridsim_spark.measures.scorer import Converted
 from hybridsim_spark.settings import Settings
@@ -64,7 +74,9 @@ def kind_of(measure: Any) -> type[Measure]:
     if not isinstance(measure, str) or ":" in measure:
         return custom.Custom
     if measure.lower() not in MEASURES:
-        raise InputError(f'There is no measure "{measure}".{suggest(measure, MEASURES)} The measures: {", ".join(MEASURES)}.')
+        raise InputError(
+            f'There is no measure "{measure}".{suggest(measure, MEASURES)} The measures: {", ".join(MEASURES)}.'
+        )
     return MEASURES[measure.lower()]
 
 
@@ -79,7 +91,9 @@ def build(settings: Settings) -> Measure:
     known = options_of(kind)
     for option in options:
         if option not in known:
-            raise InputError(f'{name} has no option "{option}".{suggest(option, known)} Its options: {", ".join(known)}.')
+            raise InputError(
+                f'{name} has no option "{option}".{suggest(option, known)} Its options: {", ".join(known)}.'
+            )
     if kind is custom.Custom:
         options["own"] = custom.load(settings.measure) if isinstance(settings.measure, str) else settings.measure
     measure = kind.of(options)
@@ -100,9 +114,13 @@ def build(settings: Settings) -> Measure:
 def _require_hashable(measure: Measure, name: str, threshold: float | None) -> None:
     if not measure.hashable:
         hashable = ", ".join(other for other, kind in MEASURES.items() if kind.hashable)
-        raise InputError(f"{name} has no lsh with these options. Use the exact method, or one of: {hashable} (comparing by cosine).")
+        raise InputError(
+            f"{name} has no lsh with these options. Use the exact method, or one of: {hashable} (comparing by cosine)."
+        )
     if threshold is not None and (1 - threshold if measure.as_distance else threshold) <= 0:
-        raise InputError(f"threshold {threshold} takes in pairs with nothing in common, which lsh cannot find. Use the exact method.")
+        raise InputError(
+            f"threshold {threshold} takes in pairs with nothing in common, which lsh cannot find. Use the exact method."
+        )
 
 
 def choose(settings: Settings, vertices: DataFrame) -> tuple[Settings, Measure]:
@@ -119,7 +137,9 @@ def choose(settings: Settings, vertices: DataFrame) -> tuple[Settings, Measure]:
     if form not in measure.forms:
         fitting = [name for name, kind in MEASURES.items() if form in kind.forms and Form.NONE not in kind.forms]
         described = ", ".join(f'"{name}" ({kind.simpleString()})' for name, kind in zip(columns, kinds, strict=True))
-        raise InputError(f"{name_of(settings.measure)} cannot compare {form.value}: {described}. Measures that can: {', '.join(fitting)}.")
+        raise InputError(
+            f"{name_of(settings.measure)} cannot compare {form.value}: {described}. Measures that can: {', '.join(fitting)}."
+        )
     return settings, measure
 
 

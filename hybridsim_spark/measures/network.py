@@ -48,7 +48,13 @@ def _require_at_most(found: int, limit: int, what: str) -> None:
 
 
 def _fitted(corpus: Corpus, scorer: Scorer) -> Fitted:
-    return Fitted(corpus.frame.select("number", F.lit(16).alias("bytes")), _numbers, scorer, 16 * corpus.vertices.size, 0)
+    return Fitted(
+        corpus.frame.select("number", F.lit(16).alias("bytes")),
+        _numbers,
+        scorer,
+        16 * corpus.vertices.size,
+        0,
+    )
 
 
 def _numbers(batch: pa.RecordBatch) -> Ints:
@@ -78,7 +84,9 @@ class ShortestPath(_GraphMeasure):
     """The length of the shortest path."""
 
     length: str | None = setting(None, "an edge column with lengths (else each is 1)")
-    unreachable: float | None = setting(None, "the distance where there is no path (else all lengths plus 1)", within=(0, math.inf))
+    unreachable: float | None = setting(
+        None, "the distance where there is no path (else all lengths plus 1)", within=(0, math.inf)
+    )
 
     distance = True
 

@@ -56,13 +56,17 @@ class SparseProduct(Scorer):
     def matrix(self, left: Bags, right: Bags) -> Floats:
         return overlap.matrix(left, right, self.ratio)
 
-    def pair_means(self, queries: Bags, query_rows: Ints, targets: Neighbourhoods, target_rows: Ints) -> tuple[Floats, Floats]:
+    def pair_means(
+        self, queries: Bags, query_rows: Ints, targets: Neighbourhoods, target_rows: Ints
+    ) -> tuple[Floats, Floats]:
         shares = SparseRows.of(targets.shares)
         return overlap.pair_means(queries, query_rows, targets.content, shares, target_rows, self.ratio)
 
     def strips(self, queries: Neighbourhoods, targets: Neighbourhoods, blend: Blend) -> Iterator[Strip]:
         shares, weights = SparseRows.of(targets.shares), (blend.content, blend.forward)
-        for seated, values in overlap.blended_strips(queries.own, targets.content, shares, weights, self.ratio, self.strip_type):
+        for seated, values in overlap.blended_strips(
+            queries.own, targets.content, shares, weights, self.ratio, self.strip_type
+        ):
             yield Strip(0, seated, values)
 
     def strip_error(self, targets: Neighbourhoods) -> tuple[float, float]:
@@ -88,12 +92,18 @@ class DenseProduct(Scorer):
     def matrix(self, left: Floats, right: Floats) -> Floats:
         return left @ right.T
 
-    def pair_means(self, queries: Floats, query_rows: Ints, targets: Neighbourhoods, target_rows: Ints) -> tuple[Floats, Floats]:
+    def pair_means(
+        self, queries: Floats, query_rows: Ints, targets: Neighbourhoods, target_rows: Ints
+    ) -> tuple[Floats, Floats]:
         def dots(rows: Ints) -> Floats:
-            return columnwise.dense_pair_dots(queries, query_rows.astype(np.int64), targets.content, rows.astype(np.int64))
+            return columnwise.dense_pair_dots(
+                queries, query_rows.astype(np.int64), targets.content, rows.astype(np.int64)
+            )
 
         # A linear neighbourhood is its one mean row.
-        return dots(target_rows), dots(targets.shares.indices[target_rows]) if targets.shares.nnz else np.zeros(len(target_rows))
+        return dots(target_rows), dots(targets.shares.indices[target_rows]) if targets.shares.nnz else np.zeros(
+            len(target_rows)
+        )
 
     def strips(self, queries: Neighbourhoods, targets: Neighbourhoods, blend: Blend) -> Iterator[Strip]:
         # score = x_q · (a x_t + b m_t) + c m_q · x_t

@@ -12,9 +12,9 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from hybridsim_spark.arrays import Floats
-from hybridsim_spark.columns import find, plain
+from hybridsim_spark.columns import find, plain, steady
 from hybridsim_spark.kernels import columnwise
-from hybridsim_spark.measures.base import Corpus, Fitted, Form, Measure, Survey, rectangle, steady
+from hybridsim_spark.measures.base import Corpus, Fitted, Form, Measure, Survey, rectangle
 from hybridsim_spark.measures.scorer import Content, Scorer
 from hybridsim_spark.settings import setting
 
@@ -98,7 +98,9 @@ def _survey(corpus: Corpus, codes: dict[str, str], numbers: dict[str, str], wort
     counts = frame.agg(F.count("*"), *(F.count(f"code{i}") for i in range(len(codes)))).collect()[0][1:]
     values = frame
     for i, count in enumerate(counts):
-        shares = values.where(f"code{i} is not null").groupBy(f"code{i}").agg(F.expr(f"count(*) / {max(count, 1)}D as p"))
+        shares = (
+            values.where(f"code{i} is not null").groupBy(f"code{i}").agg(F.expr(f"count(*) / {max(count, 1)}D as p"))
+        )
         worths = shares.selectExpr(f"code{i}", f"double({worth}) as worth{i}", f"p as share{i}")
         frame = frame.join(worths.hint("merge"), f"code{i}", "left")
     categories, scalars = range(len(codes)), [f"number{i}" for i in range(len(numbers))]
@@ -120,7 +122,10 @@ def _survey(corpus: Corpus, codes: dict[str, str], numbers: dict[str, str], wort
     )
     for name, unique, count in zip(codes, survey.found.unique, counts, strict=True):
         if count >= 10 and unique > NEARLY_UNIQUE * count:
-            log.warning('Nearly every value of "%s" is unique, so it matches nothing. Leave it out of the content.', name)
+            log.warning(
+                'Nearly every value of "%s" is unique, so it matches nothing. Leave it out of the content.',
+                name,
+            )
     return survey
 
 
@@ -131,6 +136,15 @@ def _fitted(survey: Survey, scorer: RecordScorer) -> Fitted:
 
 def _worth(kind: str, squared: bool) -> str:
     return {"matching": "1", "iof": "1 / (p * p)", "goodall": "1 - p * p" if squared else "1 - p"}[kind]
+
+
+def _matches(corpus: Corpus, fitted: Fitted, categorical: Sequence[str], first: int, second: int) -> dict[str, float]:
+    one, other = (fitted.frame.where(F.col("number") == number).collect()[0] for number in (first, second))
+    values = corpus.frame.where(F.col("number") == first).collect()[0]
+    columns = zip(split_columns(corpus, categorical)[0], one.codes, other.codes, one.worth, strict=True)
+    return {
+        f"{name}={values[corpus.vertices.alias_of(name)]}": worth for name, a, b, worth in columns if a == b and worth
+    }
 
 
 @dataclass(frozen=True)
@@ -151,6 +165,9 @@ class Matching(Measure):
 
     def reads_as_text(self, column: str) -> bool:
         return True
+
+    def shared(self, corpus: Corpus, fitted: Fitted, first: int, second: int) -> dict[str, float]:
+        return _matches(corpus, fitted, corpus.settings.content, first, second)
 
     def fit(self, corpus: Corpus) -> Fitted:
         survey = _survey(corpus, *split_columns(corpus, corpus.settings.content), self.worth)
@@ -195,9 +212,14 @@ class Mixed(ColumnMeasure):
 
     categorical: Literal["matching", "iof", "goodall"] = setting("matching", "what a match counts")
     squared: bool = setting(False, "with goodall, count 1 − p²")
-    categorical_weight: float | None = setting(None, "the categorical part's weight (else its share of the columns)", within=(0, 1))
+    categorical_weight: float | None = setting(
+        None, "the categorical part's weight (else its share of the columns)", within=(0, 1)
+    )
 
     forms = RECORD_FORMS
+
+    def shared(self, corpus: Corpus, fitted: Fitted, first: int, second: int) -> dict[str, float]:
+        return _matches(corpus, fitted, self.categorical_columns, first, second)
 
     def fit(self, corpus: Corpus) -> Fitted:
         codes, numbers = split_columns(corpus, self.categorical_columns)

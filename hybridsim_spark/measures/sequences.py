@@ -47,7 +47,10 @@ class Dtw(Measure):
             empty="false",
             faults=[
                 ("series is null", NULL_UNDER_DISTANCE),
-                ("size(series) = 0", "is an empty series, which cannot be aligned. Fill it in, or drop the vertex"),
+                (
+                    "size(series) = 0",
+                    "is an empty series, which cannot be aligned. Fill it in, or drop the vertex",
+                ),
                 (not_finite("series"), NOT_FINITE),
             ],
             length=F.avg(F.size("series")),

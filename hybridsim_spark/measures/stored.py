@@ -44,8 +44,15 @@ class Precomputed(Measure):
             raise InputError("precomputed needs the option table, with the columns src, dst and score.")
 
     def fit(self, corpus: Corpus) -> Fitted:
-        given = pair_table(self.table, corpus, "table", "score").withColumn("score", F.expr("try_cast(value as double)"))
-        both_ways = given.selectExpr("src", "dst", "score", "stack(2, src_number, dst_number, dst_number, src_number) as (number, other)")
+        given = pair_table(self.table, corpus, "table", "score").withColumn(
+            "score", F.expr("try_cast(value as double)")
+        )
+        both_ways = given.selectExpr(
+            "src",
+            "dst",
+            "score",
+            "stack(2, src_number, dst_number, dst_number, src_number) as (number, other)",
+        )
         pairs = corpus.stages.keep(
             both_ways.groupBy("number", "other").agg(
                 F.expr("min(score) as least"),
@@ -54,7 +61,9 @@ class Precomputed(Measure):
             )
         )
         limit = 1 + 1e-9 if self.as_distance else 1e150
-        for pair in pairs.where(f"score > {limit} or least < -1e150 or score - least > 1e-6 * greatest(1, abs(score))").take(1):
+        for pair in pairs.where(
+            f"score > {limit} or least < -1e150 or score - least > 1e-6 * greatest(1, abs(score))"
+        ).take(1):
             raise InputError(
                 f'The table option scores "{pair.ids.src}" and "{pair.ids.dst}" from {pair.least} to {pair.score}. '
                 f"Give each pair one finite score{', at most 1' if self.as_distance else ''}, the same in both directions."
@@ -77,7 +86,10 @@ class _Rows:
 
     @classmethod
     def concatenate(cls, parts: Sequence["_Rows"]) -> "_Rows":
-        return cls(np.concatenate([part.numbers for part in parts]), Bags.concatenate([part.scores for part in parts]))
+        return cls(
+            np.concatenate([part.numbers for part in parts]),
+            Bags.concatenate([part.scores for part in parts]),
+        )
 
     def __len__(self) -> int:
         return len(self.numbers)

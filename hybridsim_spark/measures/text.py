@@ -14,7 +14,8 @@ _UNSPACED = "".join(rf"\p{{scx={script}}}" for script in ("Han", "Hiragana", "Ka
 )
 # A mark stays with the letter before it, so only a letter or digit can start an unspaced run.
 _RUNS = regex.compile(
-    rf"([[\p{{L}}\p{{N}}]&&[{_UNSPACED}]][{_WORD}&&[{_UNSPACED}]]*)|([\p{{M}}[{_WORD}--[{_UNSPACED}]]]+)", regex.V1
+    rf"([[\p{{L}}\p{{N}}]&&[{_UNSPACED}]][{_WORD}&&[{_UNSPACED}]]*)|([\p{{M}}[{_WORD}--[{_UNSPACED}]]]+)",
+    regex.V1,
 )
 
 LANGUAGES = {

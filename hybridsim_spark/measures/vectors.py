@@ -45,7 +45,9 @@ class Tanimoto(WeightedMeasure):
         features = self.weighted(corpus)
         if features.dense:
             return features.fitted(DenseTanimoto())
-        return features.fitted(SparseProduct(features.entries / corpus.vertices.size, ratio=True, narrow=False, hasher=None))
+        return features.fitted(
+            SparseProduct(features.entries / corpus.vertices.size, ratio=True, narrow=False, hasher=None)
+        )
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,9 @@ class Cosine(WeightedMeasure):
         if features.dense:
             return features.fitted(DenseProduct(features.width), unit=True)
         tokens = features.entries / corpus.vertices.size
-        return features.fitted(SparseProduct(tokens, ratio=False, narrow=not features.signed, hasher=Hyperplanes()), unit=True)
+        return features.fitted(
+            SparseProduct(tokens, ratio=False, narrow=not features.signed, hasher=Hyperplanes()), unit=True
+        )
 
 
 @dataclass(frozen=True)

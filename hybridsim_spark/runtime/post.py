@@ -62,7 +62,9 @@ class Mail:
 
     def to_all(self, tasks: int) -> "Mail":
         """Send every letter to every task."""
-        return Mail(tuple(frame.withColumn("task", F.lit(0).cast("long")) for frame in self.frames)).spread((1, tasks), 0)
+        return Mail(tuple(frame.withColumn("task", F.lit(0).cast("long")) for frame in self.frames)).spread(
+            (1, tasks), 0
+        )
 
 
 class Post:
@@ -106,7 +108,10 @@ class Post:
                 yield from handler(task, *listed, stream)
 
         frames = (frame for mail in inputs for frame in mail.frames)
-        rows = reduce(lambda first, second: first.unionAll(second), (_slotted(frame, slot) for slot, frame in enumerate(frames)))
+        rows = reduce(
+            lambda first, second: first.unionAll(second),
+            (_slotted(frame, slot) for slot, frame in enumerate(frames)),
+        )
         partitions = min(tasks, self._most_partitions)
         keys = ",".join(map(str, _partition_keys(partitions)))
         placed = rows.repartition(partitions, F.expr(f"array({keys})[cast(task % {partitions} as int)]"))

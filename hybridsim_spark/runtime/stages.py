@@ -1,6 +1,7 @@
 """Materialising and timing the stages of a job."""
 
 import logging
+import re
 import time
 import uuid
 from collections.abc import Iterator
@@ -18,13 +19,20 @@ def is_local(spark: SparkSession) -> bool:
     return master == "local" or master.startswith("local[")
 
 
+def literal(path: str) -> str:
+    """Escape a path for Spark's readers, which take every path as a glob."""
+    return re.sub(r"([\\*?\[\]{}])", r"\\\1", path)
+
+
 class Stages:
     """The one place where intermediate results are stored."""
 
-    def __init__(self, spark: SparkSession, work_dir: str | None = None) -> None:
+    def __init__(self, spark: SparkSession, folder: str | None = None) -> None:
+        """`folder` is for this job alone, and all executors reach it."""
         self.spark = spark
         self.seconds: dict[str, float] = {}
-        self._folder = work_dir and f"{work_dir.rstrip('/')}/hybridsim-{uuid.uuid4().hex}"
+        self.folder = folder
+        self.has_checkpoint_folder = False  # set by a caller that owns the session, and has given it one
         self._local = is_local(spark)
         self._cached: list[DataFrame] = []
 
@@ -35,10 +43,10 @@ class Stages:
         driver is the only executor. On a cluster, a cache can be rebuilt after a loss, but it keeps
         its whole plan, which an `iterative` stage would double each time.
         """
-        if self._folder:
-            path = f"{self._folder}/{uuid.uuid4().hex}"
+        if self.folder:
+            path = f"{self.folder}/{uuid.uuid4().hex}"
             frame.write.parquet(path)
-            return self.spark.read.schema(frame.schema).parquet(path)
+            return self.spark.read.schema(frame.schema).parquet(literal(path))
         if self._local or iterative:
             return frame.localCheckpoint()
         self._cached.append(frame.persist(StorageLevel.MEMORY_AND_DISK))

@@ -1,0 +1,3 @@
+from hybridsim_spark.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,110 @@
+"""Flags, made from the fields of the settings."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import Field, fields
+from pathlib import Path
+from typing import Any, Literal, NoReturn, get_args, get_origin
+
+from hybridsim_spark.cli.config import CommandSettings, read_toml
+from hybridsim_spark.errors import InputError, suggest
+from hybridsim_spark.io.secrets import Secrets
+from hybridsim_spark.version import __version__
+
+COMMANDS = {
+    "run": "compute similarity tables",
+    "estimate": "tell from a sample what a run would make and cost",
+    "explain": "show why one pair scores as it does",
+    "cluster": "group the vertices",
+    "classify": "predict the missing labels",
+    "evaluate": "find whether the links help, and the best content weight",
+    "measures": "list the content measures and their options",
+}
+# Settings that only some commands have a flag for. A TOML file may hold any.
+ONLY_FOR = {
+    "label": ("cluster", "classify", "evaluate"),
+    "pair": ("explain",),
+    "sample": ("evaluate",),
+    **dict.fromkeys(("clusters", "algorithm", "similarities", "jars"), ("cluster",)),
+}
+SPELLINGS = {"options": "--option", "spark": "--conf"}
+# A flag replaces those of the file's settings that cannot stand beside it.
+DISPLACES = {
+    "top_k": ("all_pairs", "pairs"),
+    "threshold": ("all_pairs", "pairs"),
+    "all_pairs": ("top_k", "threshold", "pairs"),
+    "pairs": ("top_k", "threshold", "all_pairs", "exclude_linked", "sources", "targets", "method"),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+def parse(arguments: Sequence[str], secrets: Secrets) -> tuple[str, CommandSettings]:
+    """Return the command and its settings. `secrets` learns of credentials before any message can show them."""
+    secrets.learn(
+        dict(argument.removeprefix("--conf=").partition("=")[::2] for argument in arguments if "=" in argument)
+    )
+    namespace, unknown = _parser().parse_known_args(arguments)
+    flags = vars(namespace)
+    command, file = flags.pop("command"), flags.pop("file", None)
+    if unknown:
+        flag = unknown[0].partition("=")[0]
+        known = [_flag(spec) for spec in fields(CommandSettings) if command in ONLY_FOR.get(spec.name, COMMANDS)]
+        raise InputError(f'hybridsim {command} does not take "{flag}".{suggest(flag, known)}')
+
+    values = read_toml(Path(file)) if file else {}
+    secrets.learn(values)
+    for name in flags:
+        for displaced in DISPLACES.get(name, ()) if flags[name] is not False else ():
+            values.pop(displaced, None)
+    for name, flag in SPELLINGS.items():
+        if any("=" not in item for item in flags.get(name, ())):
+            raise InputError(f"{flag} takes KEY=VALUE.")
+        if isinstance(table := values.get(name, {}), dict):
+            flags[name] = table | dict(item.split("=", 1) for item in flags.get(name, ()))
+            secrets.learn(flags[name])
+    return command, CommandSettings.of(values | flags)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="hybridsim", description="Hybrid similarity of content and links, on Spark.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    specs = sorted(fields(CommandSettings), key=lambda spec: spec.name not in ("vertices", "edges", "output"))
+    for command, summary in COMMANDS.items():
+        own = commands.add_parser(
+            command, help=summary, description=summary, argument_default=argparse.SUPPRESS, allow_abbrev=False
+        )
+        if command == "measures":
+            continue
+        own.usage = "%(prog)s [FILE.toml] [flags]"
+        own.add_argument("file", nargs="?", metavar="FILE.toml", help="settings; flags win over them")
+        for spec in specs:
+            if command in ONLY_FOR.get(spec.name, COMMANDS):
+                own.add_argument(_flag(spec), dest=spec.name, help=_help(spec), **_shape(spec))
+    return parser
+
+
+def _flag(spec: Field[Any]) -> str:
+    return SPELLINGS.get(spec.name, "--" + spec.name.replace("_", "-"))
+
+
+def _help(spec: Field[Any]) -> str:
+    default = ",".join(spec.default) if isinstance(spec.default, tuple) else spec.default
+    shown = isinstance(default, str | int | float) and default != "" and not isinstance(default, bool)
+    return spec.metadata["help"] + (f" [{default}]" if shown else "")
+
+
+def _shape(spec: Field[Any]) -> dict[str, Any]:
+    if spec.type is bool:
+        return {"action": argparse.BooleanOptionalAction}
+    if spec.name in SPELLINGS:
+        return {"action": "append", "metavar": "KEY=VALUE"}
+    if spec.name == "pair":
+        return {"nargs": 2, "metavar": ("A", "B")}
+    if get_origin(spec.type) is Literal:
+        return {"metavar": "|".join(get_args(spec.type))}
+    return {"metavar": "PATH"} if spec.metadata["path"] else {}

@@ -1,0 +1,105 @@
+"""Opening Spark."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pyspark.sql import SparkSession
+
+from hybridsim_spark.cli.config import CommandSettings
+from hybridsim_spark.errors import InputError, RunError
+from hybridsim_spark.runtime.stages import is_local
+
+GIB = 2**30
+
+
+def local_defaults() -> dict[str, str]:
+    """For a local JVM that the command starts itself. Spark's own defaults are a 1 GB heap and an open port."""
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return {
+        "spark.driver.memory": f"{min(max(memory // 4, GIB), 32 * GIB) >> 20}m",
+        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
+    }
+
+
+@contextmanager
+def session(settings: CommandSettings, packages: str | None = None) -> Iterator[SparkSession]:
+    """Use the running session if there is one, and otherwise start one and stop it after."""
+    if running := SparkSession.getActiveSession():
+        yield running
+        return
+    spark = _start(settings, packages)
+    try:
+        if is_local(spark) and not spark.sparkContext.getConf().contains("spark.sql.shuffle.partitions"):
+            spark.conf.set("spark.sql.shuffle.partitions", 2 * spark.sparkContext.defaultParallelism)
+        yield spark
+    finally:
+        spark.stop()
+
+
+def _start(settings: CommandSettings, packages: str | None) -> SparkSession:
+    given = {name: str(value) for name, value in settings.spark.items()} | (
+        {"spark.master": settings.master} if settings.master else {}
+    )
+    site = _site_defaults()
+    master = (site | given).get("spark.master", os.environ.get("MASTER", "local"))
+    if "SPARK_REMOTE" in os.environ or "spark.remote" in given or master.startswith("sc://"):
+        raise InputError(
+            "The command needs a classic Spark session. With Spark Connect, call hybrid_similarity from Python."
+        )
+    defaults = {
+        "spark.app.name": "hybridsim",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.execution.arrow.pyspark.enabled": "true",
+    }
+    if "PYSPARK_GATEWAY_PORT" not in os.environ:  # under spark-submit, the JVM is already running
+        _require_java()
+        if not settings.verbose:
+            defaults["spark.driver.defaultJavaOptions"] = (
+                f"-Dlog4j2.configurationFile={Path(__file__).with_name('quiet.properties').as_uri()}"
+            )
+        if master == "local" or master.startswith("local["):
+            defaults |= local_defaults()
+            os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+            os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        for key, extra in {"spark.jars": ",".join(settings.jars), "spark.jars.packages": packages}.items():
+            if extra:
+                given[key] = ",".join(filter(None, [(site | given).get(key), extra]))
+    defaults["spark.log.level"] = "WARN" if settings.verbose else "OFF"
+    try:
+        return SparkSession.builder.config(
+            map={**{key: defaults[key] for key in defaults.keys() - site.keys()}, **given}
+        ).getOrCreate()
+    except Exception as error:
+        if packages and "JAVA_GATEWAY_EXITED" in str(error):
+            raise RunError(
+                f"Spark could not fetch {packages}. Download that JAR and its graphframes-graphx JAR, and name them with --jars."
+            ) from None
+        if "Could not parse Master URL" in str(error):
+            raise InputError(
+                f'Spark does not know the master "{master}". Try local[*], spark://host:7077 or yarn.'
+            ) from None
+        raise
+
+
+def _site_defaults() -> dict[str, str]:
+    """What spark-defaults.conf sets, which our own defaults must not override."""
+    folder = os.environ.get("SPARK_CONF_DIR") or Path(os.environ.get("SPARK_HOME", "/nonexistent"), "conf")
+    path = Path(folder, "spark-defaults.conf")
+    lines = path.read_text("utf-8", "replace").splitlines() if path.is_file() else []
+    entries = (line.replace("=", " ", 1).split(None, 1) for line in lines if line.strip().startswith("spark."))
+    return {entry[0]: entry[-1].strip() for entry in entries}
+
+
+def _require_java() -> None:
+    if not shutil.which("java", path=f"{os.environ['JAVA_HOME']}/bin" if os.environ.get("JAVA_HOME") else None):
+        raise RunError(
+            "Spark needs Java 17 or 21. Install it, as with `sudo apt-get install openjdk-17-jre-headless`, or set JAVA_HOME."
+        )

@@ -1,0 +1,1 @@
+"""From paths to DataFrames, and from results to files."""

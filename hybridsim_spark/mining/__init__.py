@@ -1,0 +1,1 @@
+"""Putting the tables to use."""

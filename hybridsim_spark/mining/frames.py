@@ -1,0 +1,72 @@
+"""GraphFrames. Only this file needs its JAR."""
+
+from importlib.metadata import version
+from typing import Any
+
+import pyspark
+from pyspark.sql import DataFrame, SparkSession
+
+from hybridsim_spark.errors import RunError
+from hybridsim_spark.runtime.stages import Stages
+
+PROPAGATION_STEPS = 10
+
+
+def graphframes_package() -> str:
+    """The Maven coordinates of the JAR that fits the installed Spark and graphframes-py, for `spark.jars.packages`."""
+    line = "spark3_2.12" if pyspark.__version__.startswith("3.") else "spark4_2.13"
+    return f"io.graphframes:graphframes-{line}:{version('graphframes-py')}"
+
+
+def missing_jar() -> RunError:
+    return RunError(
+        f"This needs the GraphFrames JAR, which Spark does not have. Start Spark with --packages {graphframes_package()} "
+        "(or spark.jars.packages), or name that JAR and its graphframes-graphx JAR on disk with --jars."
+    )
+
+
+def require_jar(spark: SparkSession) -> None:
+    """Fail now, rather than after the table is computed."""
+    nothing = spark.range(0)
+    _graph(nothing, nothing.selectExpr("id as src", "id as dst"))
+
+
+def to_graphframe(table: DataFrame, vertices: DataFrame | None = None) -> Any:
+    """Return a GraphFrame whose edges are a similarity table's rows.
+
+    `vertices` has an `id` column. Without it, the vertices are the ids in the table.
+    """
+    return _graph(ids_in(table) if vertices is None else vertices, table)
+
+
+def ids_in(table: DataFrame) -> DataFrame:
+    return table.selectExpr("explode(array(src, dst)) as id").distinct()
+
+
+def graph_clusters(numbers: DataFrame, links: DataFrame, algorithm: str, stages: Stages) -> DataFrame:
+    """Take rows of number, and symmetric rows of src_number and dst_number. Return number and group."""
+    checkpoints = stages.has_checkpoint_folder  # local ones leave no files, but die with their executor
+    edges = links.selectExpr("long(src_number) as src", "long(dst_number) as dst")
+    graph = _graph(numbers.selectExpr("long(number) as id"), edges)
+    if algorithm == "components":
+        found = graph.connectedComponents(use_local_checkpoints=not checkpoints)
+    else:
+        # A vote for its own label keeps two linked vertices from swapping theirs forever.
+        loops = graph.vertices.selectExpr("id as src", "id as dst")
+        found = _graph(graph.vertices, edges.unionAll(loops)).labelPropagation(
+            PROPAGATION_STEPS, algorithm="graphframes", use_local_checkpoints=not checkpoints
+        )
+    kept = stages.keep(found.selectExpr("int(id) as number", f"{found.columns[-1]} as `group`"))
+    found.unpersist()
+    return kept
+
+
+def _graph(vertices: DataFrame, edges: DataFrame) -> Any:
+    from graphframes import GraphFrame
+
+    try:
+        return GraphFrame(vertices, edges)
+    except Exception as error:
+        if "ClassNotFoundException" in str(error) or "NoClassDefFoundError" in str(error):
+            raise missing_jar() from None
+        raise

@@ -1,0 +1,105 @@
+"""A similarity table as the precomputed matrix that scikit-learn and its like take."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse as scipy_sparse
+
+from hybridsim_spark.arrays import Floats, Ints, offsets
+from hybridsim_spark.columns import find, quoted
+from hybridsim_spark.errors import InputError
+from hybridsim_spark.settings import convert
+
+Kind = Literal["affinity", "distance"]
+
+ROW_CELLS = 10  # on its way into a matrix, a table's row takes the memory of this many cells
+
+
+class Precomputed(NamedTuple):
+    matrix: Any
+    ids: np.ndarray  # the vertex of each row and column
+
+
+def holds_distances(table: Any, score: str) -> bool:
+    """Spark keeps this in a score column's metadata, through Parquet too."""
+    name = find(score, list(table.columns), "The similarity table")
+    return not isinstance(table, pd.DataFrame) and bool(table.schema[name].metadata.get("distance"))
+
+
+def to_matrix(
+    table: Any,
+    kind: Kind = "affinity",
+    *,
+    sparse: bool = True,
+    score: str = "combined",
+    ids: Sequence[Any] | None = None,
+    distance: bool | None = None,
+    max_cells: int = 200_000_000,
+) -> Precomputed:
+    """Bring a Spark or pandas table to the driver as a symmetric matrix, with the ids of its rows.
+
+    A similarity s is the distance 1 − s (or the greatest score minus s, if that is above 1), and a
+    distance d is the affinity exp(−d / mean d). A pair that the table lacks has the affinity 0 and, in a
+    dense matrix, the greatest distance. `ids` sets the order, and can add vertices that are in no pair.
+    `distance` says that the scores are distances, which only a Spark table knows by itself.
+    """
+    kind = convert("kind", kind, Kind)
+    distance = holds_distances(table, score) if distance is None else distance
+    rows = _collect(table, score, max_cells)
+    index = pd.Index(np.unique(np.concatenate([rows.src, rows.dst])) if ids is None else list(ids))
+    if not sparse and len(index) ** 2 > max_cells:
+        raise InputError(
+            f"A dense matrix of {len(index):,} vertices passes max_cells ({max_cells:,}). Use sparse=True, or raise it."
+        )
+    src, dst, values = _symmetric(rows, index)
+
+    top = 1.0 if distance else max(1.0, values.max(initial=0))
+    if kind == "affinity":
+        values = np.exp(-values / (np.abs(values).mean() or 1)) if distance and len(values) else np.maximum(values, 0)
+        own, missing = top, 0.0
+    else:
+        values = np.maximum(values if distance else top - values, 0)
+        own, missing = 0.0, values.max(initial=0 if distance else top)
+    diagonal = np.arange(len(index))
+    src, dst, values = (
+        np.append(diagonal, src),
+        np.append(diagonal, dst),
+        np.append(np.full(len(index), own), values),
+    )
+    if not sparse:
+        matrix = np.full((len(index), len(index)), missing)
+        matrix[src, dst] = values
+        return Precomputed(matrix, index.to_numpy())
+    # scikit-learn wants each row of distances in ascending order, with its zeros stored.
+    order = np.lexsort((values if kind == "distance" else dst, src))
+    bounds = offsets(np.bincount(src, minlength=len(index))).astype(np.int32)
+    return Precomputed(
+        scipy_sparse.csr_matrix((values[order], dst[order].astype(np.int32), bounds), (len(index),) * 2),
+        index.to_numpy(),
+    )
+
+
+def _collect(table: Any, score: str, max_cells: int) -> pd.DataFrame:
+    names = [find(name, list(table.columns), "The similarity table") for name in ("src", "dst", score)]
+    in_pandas = isinstance(table, pd.DataFrame)
+    if (count := len(table) if in_pandas else table.count()) * ROW_CELLS > max_cells:
+        raise InputError(
+            f"The table has {count:,} rows, and max_cells allows {max_cells // ROW_CELLS:,}. Select fewer pairs, or raise it."
+        )
+    rows = table[names] if in_pandas else table.select(*map(quoted, names)).toPandas()
+    return rows.set_axis(["src", "dst", "score"], axis=1)
+
+
+def _symmetric(rows: pd.DataFrame, index: pd.Index) -> tuple[Ints, Ints, Floats]:
+    """Each pair in both directions, with the mean of its scores."""
+    if not index.is_unique:
+        raise InputError(f'The id "{index[index.duplicated()][0]}" is repeated in ids.')
+    src, dst = index.get_indexer(rows.src), index.get_indexer(rows.dst)
+    for stranger in [*rows.src[src < 0][:1], *rows.dst[dst < 0][:1]]:
+        raise InputError(f'The table has the id "{stranger}", which is not in ids.')
+    scores = np.tile(rows.score.to_numpy(float), 2)
+    both = pd.DataFrame({"src": np.append(src, dst), "dst": np.append(dst, src), "score": scores})
+    means = both[both.src != both.dst].groupby(["src", "dst"], as_index=False).mean()
+    return means.src.to_numpy(), means.dst.to_numpy(), means.score.to_numpy()
