@@ -84,6 +84,10 @@ class Bags:
     def lengths(self) -> Ints:
         return np.diff(self.rows.bounds)
 
+    @property
+    def weighted(self) -> bool:
+        return bool(self.rows.values.size)
+
     def compact(self) -> "Bags":
         columns, used = pd.factorize(self.rows.columns, sort=True)
         return Bags(self.vocabulary[used], self.rows._replace(columns=columns.astype(np.int32)), self.squares)

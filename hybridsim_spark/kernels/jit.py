@@ -18,5 +18,8 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a helper into the kernels that call it."""
-    return numba.njit(error_model="numpy", forceinline=True)(function)
+    """Compile a helper into the kernels that call it. It cannot allocate.
+
+    Numba would otherwise count references to each array argument, atomically, at every call.
+    """
+    return numba.njit(error_model="numpy", forceinline=True, _nrt=False)(function)

@@ -1,6 +1,6 @@
 """A SIMD vector type for Numba kernels.
 
-A value of this type is a fixed number of floats, its lanes, which stay in registers through a
+A value of this type is a fixed number of floats or unsigned integers, its lanes, which stay in registers through a
 loop. It has +, −, × and ÷, with another vector or a scalar on the right. LLVM splits it into
 whatever the processor offers.
 """
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 from hybridsim_spark.arrays import Floats
@@ -84,11 +85,45 @@ def above(_: Any, lanes: Any, limit: Any) -> Any:
     return types.int64(lanes, limit), emit
 
 
+@intrinsic
+def like(_: Any, lanes: Any, array: Any) -> Any:
+    """Convert between unsigned integers and floats, to an array's type. Floats are rounded up."""
+    result = Lanes(array.dtype, lanes.width)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value, wanted = args[0], context.get_value_type(result)
+        if result == lanes:
+            return value
+        if isinstance(lanes.dtype, types.Integer):
+            return builder.uitofp(value, wanted)
+        name = f"llvm.ceil.v{lanes.width}f{lanes.dtype.bitwidth}"
+        ceiling = cgutils.get_or_insert_function(builder.module, ir.FunctionType(value.type, [value.type]), name)
+        return builder.fptoui(builder.call(ceiling, [value]), wanted)
+
+    return result(lanes, array), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to bring the cache line at a flat offset into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(builder.gep(data, [args[1]]), pointer), word(0), word(3), word(1)])
+
+    return types.void(array, types.intp), emit
+
+
 def _define(symbol: Any, instruction: str) -> None:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             other = _spread(context, builder, args[1], right, left)
+            if isinstance(left.dtype, types.Integer):
+                return getattr(builder, instruction.removeprefix("f"))(args[0], other)
             return getattr(builder, instruction)(args[0], other, flags=["contract"])
 
         return left(left, right), emit

@@ -50,8 +50,8 @@ class SparseProduct(Scorer):
     def __init__(self, tokens: float, *, ratio: bool, narrow: bool, hasher: MinHash | Hyperplanes | None) -> None:
         self.ratio, self.hasher = ratio, hasher
         self.strip_type = np.float32 if narrow else np.float64
-        self.nanoseconds = (1.5 + tokens / 25) * (1 if narrow else 2)
-        self.scratch = 2 * WIDTH * np.dtype(self.strip_type).itemsize
+        self.nanoseconds = (1.2 + tokens / 40) * (1 if narrow else 3)
+        self.scratch = WIDTH * (2 if narrow else 8)
 
     def matrix(self, left: Bags, right: Bags) -> Floats:
         return overlap.matrix(left, right, self.ratio)
@@ -64,10 +64,8 @@ class SparseProduct(Scorer):
 
     def strips(self, queries: Neighbourhoods, targets: Neighbourhoods, blend: Blend) -> Iterator[Strip]:
         shares, weights = SparseRows.of(targets.shares), (blend.content, blend.forward)
-        for seated, values in overlap.blended_strips(
-            queries.own, targets.content, shares, weights, self.ratio, self.strip_type
-        ):
-            yield Strip(0, seated, values)
+        strips = overlap.blended_strips(queries.own, targets.content, shares, weights, self.ratio, self.strip_type)
+        return map(Strip._make, strips)
 
     def strip_error(self, targets: Neighbourhoods) -> tuple[float, float]:
         if self.strip_type is np.float64:
