@@ -14,6 +14,12 @@ from hybridsim_spark.errors import InputError, RunError
 from hybridsim_spark.runtime.stages import is_local
 
 GIB = 2**30
+# The optimising compiler waits for code that is really hot. With the JVM's own thresholds it takes a
+# whole core, through a short run, for Spark's planner.
+JAVA_OPTIONS = (
+    "-XX:+UseParallelGC -XX:Tier4InvocationThreshold=200000 -XX:Tier4MinInvocationThreshold=20000 "
+    "-XX:Tier4CompileThreshold=400000 -XX:Tier4BackEdgeThreshold=800000"
+)
 
 
 def local_defaults() -> dict[str, str]:
@@ -21,7 +27,7 @@ def local_defaults() -> dict[str, str]:
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return {
         "spark.driver.memory": f"{min(max(memory // 4, GIB), 32 * GIB) >> 20}m",
-        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
+        "spark.driver.extraJavaOptions": JAVA_OPTIONS,
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.ui.enabled": "false",

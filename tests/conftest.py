@@ -1,0 +1,47 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from pyspark.sql import SparkSession
+
+from hybridsim_spark.cli.session import local_defaults
+from hybridsim_spark.runtime.workers import workers
+
+pytest.register_assert_rewrite("tests.oracle", "tests.command")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    small = {
+        "spark.master": "local[2]",
+        "spark.driver.memory": "3g",
+        "spark.log.level": "OFF",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.shuffle.partitions": "2",
+        "spark.sql.execution.arrow.pyspark.enabled": "true",
+        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+        # On tables this small, generating code takes longer than running without it.
+        "spark.sql.codegen.wholeStage": "false",
+    }
+    session = SparkSession.builder.config(map=local_defaults() | small).getOrCreate()
+    with workers(session):
+        yield session
+    session.stop()
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real graphs."""
+    if not Path(os.environ.get("HYBRIDSIM_DATA", ""), "cora").is_dir():
+        pytest.skip("HYBRIDSIM_DATA does not name the folder of real graphs")
+    return Path(os.environ["HYBRIDSIM_DATA"]).absolute()
+
+
+@pytest.fixture
+def real(spark, data):
+    """Read a real graph's vertices and edges."""
+    return lambda name: [spark.read.parquet(f"{data}/{name}/{table}.parquet") for table in ("vertices", "edges")]

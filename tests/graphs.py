@@ -1,0 +1,76 @@
+"""Small graphs for tests."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from hybridsim_spark.job import Inputs, Job
+from hybridsim_spark.runtime.stages import Stages
+from hybridsim_spark.settings import Settings
+from tests.oracle import Oracle, jaccard, pairwise
+
+
+@dataclass
+class Graph:
+    """Contents are in the column `x`, of the type `kind`."""
+
+    ids: list
+    contents: list
+    edges: list
+    kind: str = "array<int>"
+
+    def frames(self, spark):
+        id = "string" if isinstance(self.ids[0], str) else "long"
+        weight = ", weight double" if self.edges and len(self.edges[0]) == 3 else ""
+        return (
+            frame(spark, zip(self.ids, self.contents, strict=True), f"id {id}, x {self.kind}"),
+            frame(spark, self.edges, f"src {id}, dst {id}{weight}"),
+        )
+
+    def oracle(self, scores=None, **settings):
+        return Oracle(self.ids, pairwise(jaccard, self.contents) if scores is None else scores, self.edges, **settings)
+
+    def job(self, spark, sources=None, targets=None, **settings):
+        chosen = (ids and frame(spark, zip(ids), "id long") for ids in (sources, targets))
+        return Job.prepare(Inputs(*self.frames(spark), None, *chosen), Settings(content="x", **settings), Stages(spark))
+
+
+def frame(spark, rows, schema):
+    """A DataFrame that the JVM holds, so that reading it starts no Python worker."""
+    return spark.createDataFrame(list(rows), schema).coalesce(2).localCheckpoint()
+
+
+def rows_of(table):
+    """A table's rows in a fixed order."""
+    rows = table if isinstance(table, pd.DataFrame) else table.toPandas()
+    return rows.sort_values(list(rows.columns[:2]), ignore_index=True)
+
+
+def tangled_edges(ids, random):
+    """A hub, isolated vertices, loops, repeats and an unknown end."""
+    linked = ids[: -len(ids) // 10]
+    edges = [tuple(random.choice(linked, 2).tolist()) for _ in range(2 * len(ids))]
+    edges += [(linked[3], other) for other in linked[: len(ids) * 2 // 3]]
+    return [*edges, edges[0], edges[1][::-1], (ids[0], ids[0]), (ids[1], max(ids) + 1)]
+
+
+def token_graph(size, seed=0):
+    """Few tokens, so that many scores tie. Some contents are empty or null, and some are equal."""
+    random = np.random.default_rng(seed)
+    ids = (random.permutation(size) * 7 - size).tolist()
+    contents = [(random.zipf(1.3, random.integers(12)) % 60).tolist() for _ in ids]
+    contents[5], contents[6:10] = None, [[1, 2, 3]] * 4
+    return Graph(ids, contents, tangled_edges(ids, random))
+
+
+def vector_graph(size, seed=0, width=6):
+    random = np.random.default_rng(seed)
+    ids = random.permutation(size).tolist()
+    vectors = random.standard_normal((size, width))
+    vectors[4], vectors[5], vectors[6] = 0, vectors[7], -vectors[7]
+    return Graph(ids, vectors.tolist(), tangled_edges(ids, random), "array<double>")
+
+
+def worked_example():
+    return Graph(list("abcd"), [[1, 2], [2, 3], [3, 4], [1, 2, 3]], [("a", "b"), ("b", "c")])
