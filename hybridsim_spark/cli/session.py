@@ -31,6 +31,7 @@ def local_defaults() -> dict[str, str]:
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.ui.enabled": "false",
+        "spark.python.daemon.module": "hybridsim_spark.runtime.daemon",
         "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
     }
 

@@ -18,6 +18,7 @@ from hybridsim_spark.measures.scorer import Content, Scorer
 from hybridsim_spark.settings import setting
 
 PUBLISHED = re.compile(r"(pam|blosum)\d+", re.IGNORECASE)
+PROTEIN_LETTERS = "ARNDCQEGHILKMFPSTWYVBZX*"
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,7 @@ def _published(name: str) -> tuple[str, Floats]:
         known = ", ".join(found.upper() for found in dir(library) if PUBLISHED.fullmatch(found))
         raise InputError(f'There is no matrix "{name}". Give a file, or one of: {known}.')
     matrix = getattr(library, name.lower())
-    alphabet = matrix.pointer[0].alphabet.decode()[: matrix.size]
-    return alphabet, np.array(matrix.matrix, float)
+    return PROTEIN_LETTERS, np.array(matrix.matrix, float)[np.ix_(*[matrix.mapper[list(PROTEIN_LETTERS.encode())]] * 2)]
 
 
 def _from_file(path: str) -> tuple[str, Floats]:

@@ -7,6 +7,7 @@ deterministic gives the same result on any cluster, and after any retry.
 """
 
 import pickle
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
@@ -14,6 +15,7 @@ from itertools import chain, groupby
 from math import prod
 from operator import itemgetter
 from typing import Any, NamedTuple
+from zipimport import zipimporter
 
 import numpy as np
 import pyarrow as pa
@@ -78,6 +80,7 @@ class Post:
         """Turn rows into mail. How rows fall into batches varies, so receivers must order what they get."""
 
         def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            _drop_archive_finders()
             letters = (letter for batch in batches if batch.num_rows for letter in sort(batch))
             context = TaskContext.get()
             return _seal(letters, context.partitionId() if context else 0)
@@ -97,6 +100,7 @@ class Post:
         last = len(inputs) - 1
 
         def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            _drop_archive_finders()
             for task, letters in groupby(_unseal(batches), itemgetter(0)):
                 listed: list[list[Any]] = [[] for _ in range(last)]
                 stream: Iterator[Any] = iter(())
@@ -127,6 +131,16 @@ class Post:
             rows = sorted(frame.collect(), key=itemgetter("task", "sender", "serial"))
             bodies += [body for _, _, body in _join((row.task, 0, row.final, row.fragment) for row in rows)]
         return bodies
+
+
+def _drop_archive_finders() -> None:
+    """Spark invalidates the import caches before each task, and before Python 3.13 every finder then rereads its zip.
+
+    That takes longer than a small task. An import makes a new finder when it needs one.
+    """
+    for path, finder in list(sys.path_importer_cache.items()):
+        if isinstance(finder, zipimporter):
+            del sys.path_importer_cache[path]
 
 
 def _slotted(frame: DataFrame, slot: int) -> DataFrame:

@@ -1,0 +1,16 @@
+"""A `spark.python.daemon.module` for local runs: Spark's own daemon, with the imports done before it forks.
+
+Each worker would otherwise spend seconds on them.
+"""
+
+import gc
+import runpy
+import sys
+from importlib import import_module
+
+if __name__ == "__main__":
+    # Spark puts its archives first, and Python compiles what it takes from them anew each time.
+    sys.path.sort(key=lambda entry: entry.endswith((".zip", ".jar")))
+    import_module("hybridsim_spark.job")
+    gc.freeze()  # the daemon collects garbage after every task
+    runpy.run_module("pyspark.daemon", run_name="__main__")

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hybridsim_spark.engine.selection import Selection
+from hybridsim_spark.lsh.audit import Recall
+from hybridsim_spark.lsh.buckets import Banding
+from hybridsim_spark.measures.products import MinHash
+from hybridsim_spark.settings import Settings
+
+
+def test_the_interval_covers_the_truth_when_misses_come_together():
+    random = np.random.default_rng(0)
+    counts = random.integers(1, 20, 100_000)
+    hits = random.binomial(counts, random.beta(2, 0.2, len(counts)))
+
+    samples = (random.integers(len(counts), size=300) for _ in range(400))
+    recalls = [Recall.of(hits[sample], counts[sample], 0.003) for sample in samples]
+
+    assert 0.92 <= np.mean([recall.low <= hits.sum() / counts.sum() <= recall.high for recall in recalls]) <= 0.99
+
+
+def test_a_sample_without_true_pairs_claims_nothing():
+    assert Recall.of(np.empty(0), np.empty(0), 0.1).value is None
+
+
+@given(st.floats(0.35, 1), st.floats(0.5, 0.99), st.integers(100, 10**8))
+def test_derived_bands_reach_the_target_at_the_threshold(threshold, target, size):
+    settings = Settings(threshold=threshold, target_recall=target)
+
+    banding = Banding.of(MinHash(), Selection.of(settings, "content", False), settings, size)
+
+    assert 1 - (1 - threshold**banding.rows) ** banding.bands >= target
+
+
+@pytest.mark.parametrize("selection", [{"threshold": 0.5}, {"top_k": 3}])
+def test_given_bands_and_rows_are_kept(selection):
+    settings = Settings(bands=7, rows=3, **selection)
+
+    banding = Banding.of(MinHash(), Selection.of(settings, "content", False), settings, 1000)
+
+    assert (banding.bands, banding.rows) == (7, 3)
