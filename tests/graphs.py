@@ -74,3 +74,10 @@ def vector_graph(size, seed=0, width=6):
 
 def worked_example():
     return Graph(list("abcd"), [[1, 2], [2, 3], [3, 4], [1, 2, 3]], [("a", "b"), ("b", "c")])
+
+
+def planted_graph(size=60):
+    """Three groups, by the id modulo 3. Each has tokens and edges of its own, and all share one token."""
+    random = np.random.default_rng(0)
+    contents = [[-1, *(10 * (id % 3) + random.choice(10, 5, replace=False)).tolist()] for id in range(size)]
+    return Graph(list(range(size)), contents, [(id, (id + step) % size) for id in range(size) for step in (3, 9)])

@@ -52,6 +52,8 @@ def parse(arguments: Sequence[str], secrets: Secrets) -> tuple[str, CommandSetti
     command, file = flags.pop("command"), flags.pop("file", None)
     if unknown:
         flag = unknown[0].partition("=")[0]
+        if not flag.startswith("--"):  # not shown, as it may be a secret that has come apart from its key
+            raise InputError("A value has no flag before it. Put quotes round spaces, and write KEY=VALUE as one word.")
         known = [_flag(spec) for spec in fields(CommandSettings) if command in ONLY_FOR.get(spec.name, COMMANDS)]
         raise InputError(f'hybridsim {command} does not take "{flag}".{suggest(flag, known)}')
 

@@ -63,12 +63,14 @@ def _start(settings: CommandSettings, packages: str | None) -> SparkSession:
         )
     defaults = {
         "spark.app.name": "hybridsim",
+        "spark.log.level": "WARN" if settings.verbose else "OFF",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.execution.arrow.pyspark.enabled": "true",
     }
     if "PYSPARK_GATEWAY_PORT" not in os.environ:  # under spark-submit, the JVM is already running
         _require_java()
         if not settings.verbose:
+            del defaults["spark.log.level"]
             defaults["spark.driver.defaultJavaOptions"] = (
                 f"-Dlog4j2.configurationFile={Path(__file__).with_name('quiet.properties').as_uri()}"
             )
@@ -79,7 +81,6 @@ def _start(settings: CommandSettings, packages: str | None) -> SparkSession:
         for key, extra in {"spark.jars": ",".join(settings.jars), "spark.jars.packages": packages}.items():
             if extra:
                 given[key] = ",".join(filter(None, [(site | given).get(key), extra]))
-    defaults["spark.log.level"] = "WARN" if settings.verbose else "OFF"
     try:
         return SparkSession.builder.config(
             map={**{key: defaults[key] for key in defaults.keys() - site.keys()}, **given}

@@ -46,8 +46,8 @@ def ids_in(table: DataFrame) -> DataFrame:
 def graph_clusters(numbers: DataFrame, links: DataFrame, algorithm: str, stages: Stages) -> DataFrame:
     """Take rows of number, and symmetric rows of src_number and dst_number. Return number and group."""
     checkpoints = stages.has_checkpoint_folder  # local ones leave no files, but die with their executor
-    edges = links.selectExpr("long(src_number) as src", "long(dst_number) as dst")
-    graph = _graph(numbers.selectExpr("long(number) as id"), edges)
+    edges = links.selectExpr("bigint(src_number) as src", "bigint(dst_number) as dst")
+    graph = _graph(numbers.selectExpr("bigint(number) as id"), edges)
     if algorithm == "components":
         found = graph.connectedComponents(use_local_checkpoints=not checkpoints)
     else:
