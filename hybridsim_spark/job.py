@@ -165,7 +165,8 @@ class Job:
         least = self.settings.min_recall
         if least and (recall.value is None or recall.value < least):
             raise RunError(
-                f"The recall of {selection.table} is {recall}, and min_recall is {least}. Raise max_rounds, or use the exact method."
+                f"The recall of {selection.table} is {recall}, and min_recall is {least}. "
+                "Raise max_rounds, or use the exact method."
             )
         if recall.value is None or recall.value < self.settings.target_recall:
             log.warning(

@@ -11,7 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 VENV, OWN_JAVA = ROOT / ".venv", ROOT / ".java"
 LEAST_PYTHON = (3, 11)
-JAVA_VERSIONS = (17, 21)
+JAVA_VERSIONS = ("17", "21")
 APT_JAVA = ["apt-get", "install", "-y", "default-jre-headless"]
 
 
@@ -56,6 +56,6 @@ def _find_java() -> "str | None":
     for java in filter(None, [*programs[:1], shutil.which("java"), *programs[1:]]):
         shown = subprocess.run([java, "-XshowSettings:properties", "-version"], capture_output=True, text=True).stderr
         properties = dict(re.findall(r"(java\.[\w.]+) = (.*)", shown))
-        if properties.get("java.specification.version") in map(str, JAVA_VERSIONS):
+        if properties.get("java.specification.version") in JAVA_VERSIONS:
             return properties["java.home"]
     return None

@@ -58,7 +58,9 @@ def test_given_pairs_come_back_as_given(spark):
     ],
 )
 def test_refusals(spark, example, settings, message):
-    frames = {name: frame(spark, rows, "src string, dst string") for name, rows in settings.items() if type(rows) is list}
+    frames = {
+        name: frame(spark, rows, "src string, dst string") for name, rows in settings.items() if type(rows) is list
+    }
     with pytest.raises(InputError, match=message):
         hybrid_similarity(*example, **{"content": "x"} | settings | frames)
 
@@ -126,4 +128,6 @@ def test_the_estimate_is_near_the_table(spark):
 
 
 def test_importing_starts_nothing():
-    subprocess.run([sys.executable, "-c", "import hybridsim_spark, sys; assert 'pyspark' not in sys.modules"], check=True)
+    subprocess.run(
+        [sys.executable, "-c", "import hybridsim_spark, sys; assert 'pyspark' not in sys.modules"], check=True
+    )

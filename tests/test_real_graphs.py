@@ -82,7 +82,9 @@ def test_what_links_add_to_clusters(real, name, expected, least):
     vertices, edges = real(name)
     labels = vertices.select("id", "label").toPandas()
     clusters = (
-        cluster(vertices, edges, content="words", clusters=labels.label.nunique(), rank_by=table).toPandas().merge(labels)
+        cluster(vertices, edges, content="words", clusters=labels.label.nunique(), rank_by=table)
+        .toPandas()
+        .merge(labels)
         for table in TABLES
     )
 

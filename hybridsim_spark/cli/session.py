@@ -88,7 +88,8 @@ def _start(settings: CommandSettings, packages: str | None) -> SparkSession:
     except Exception as error:
         if packages and "JAVA_GATEWAY_EXITED" in str(error):
             raise RunError(
-                f"Spark could not fetch {packages}. Download that JAR and its graphframes-graphx JAR, and name them with --jars."
+                f"Spark could not fetch {packages}. "
+                "Download that JAR and its graphframes-graphx JAR, and name them with --jars."
             ) from None
         if "Could not parse Master URL" in str(error):
             raise InputError(
@@ -109,5 +110,6 @@ def _site_defaults() -> dict[str, str]:
 def _require_java() -> None:
     if not shutil.which("java", path=f"{os.environ['JAVA_HOME']}/bin" if os.environ.get("JAVA_HOME") else None):
         raise RunError(
-            "Spark needs Java 17 or 21. Install it, as with `sudo apt-get install openjdk-17-jre-headless`, or set JAVA_HOME."
+            "Spark needs Java 17 or 21. "
+            "Install it, as with `sudo apt-get install openjdk-17-jre-headless`, or set JAVA_HOME."
         )

@@ -50,9 +50,8 @@ def estimate(table: str, found: Estimate) -> str:
 
 
 def clusters(report: dict[str, Any], sizes: list[int], folder: str) -> str:
-    lines = [
-        f"{report['clusters']:,} clusters in {folder}/clusters. The largest: {', '.join(f'{size:,}' for size in sizes)}."
-    ]
+    largest = ", ".join(f"{size:,}" for size in sizes)
+    lines = [f"{report['clusters']:,} clusters in {folder}/clusters. The largest: {largest}."]
     if report.get("nmi") is not None:
         lines.append(f"Against the labels: NMI {report['nmi']:.3f}, accuracy {report['accuracy']:.3f}.")
     return "\n".join(lines)

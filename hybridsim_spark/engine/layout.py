@@ -77,6 +77,7 @@ def plan_layout(corpus: Corpus, fitted: Fitted) -> Layout:
         copies * fitted.total_bytes + VERTEX_BYTES * size + 2 * ARC_BYTES * corpus.edges.count,
         row_bytes * size,
     )
+    hubs: Ints
     if whole <= budget:
         starts, hubs = np.array([0, size]), np.empty(0, np.int32)
     else:

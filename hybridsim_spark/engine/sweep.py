@@ -82,7 +82,7 @@ class _Steps:
             yield Letter("lists", slice_, ("rows", rows.lists))
             for other in range(block * layout.cuts, (block + 1) * layout.cuts) if self.two_sided else ():
                 part = targets.rows_of(layout.numbers_of(other))
-                yield Letter("lists", other, ("columns", Shortlists(*(array[part] for array in columns.lists))))
+                yield Letter("lists", other, ("columns", Shortlists._make(array[part] for array in columns.lists)))
 
     def _side(self, patch: Patch, wanted: Flags, depth: int, floor: float) -> Side:
         return Side.of(

@@ -25,6 +25,10 @@ FORMATS = {
     ".csv": "text", ".tsv": "text", ".txt": "text", ".xlsx": "packed", ".xls": "packed", ".zip": "packed",
 }  # fmt: skip
 MAGIC = {b"PAR1": "parquet", b"ORC": "orc", b"PK\x03\x04": "packed", b'{"': "json"}
+DAMAGE = re.compile(
+    r"CANNOT_READ_FILE_FOOTER|not a Parquet file|Malformed ORC|CANNOT_MERGE\w+|PARQUET_TYPE\w+"
+    r"|Unexpected end of input|not a gzip file|incorrect header check"
+)
 
 
 class Reader:
@@ -48,10 +52,7 @@ class Reader:
             parser = json_lines if kind == "json" else delimited
             table = read_text(self.stages, pattern, path, parser, wanted, self.encoding, typed)
         except (Py4JJavaError, PySparkException) as error:
-            if damage := re.search(
-                r"CANNOT_READ_FILE_FOOTER|not a Parquet file|Malformed ORC|CANNOT_MERGE\w+|PARQUET_TYPE\w+|Unexpected end of input|not a gzip file|incorrect header check",
-                str(error),
-            ):
+            if damage := DAMAGE.search(str(error)):
                 raise InputError(
                     f"{path} cannot be read as {kind} ({damage[0]}). Check that its files are whole, and of one schema."
                 ) from None
@@ -138,7 +139,8 @@ def _without_headers(table: TextTable, wanted: Wanted, ids: DataFrame | None) ->
                 continue
             if len(cells) > 2:
                 raise InputError(
-                    f"{file} has no columns src and dst. Its columns: {', '.join(cells)}. Name the ends with --src and --dst."
+                    f"{file} has no columns src and dst. Its columns: {', '.join(cells)}. "
+                    "Name the ends with --src and --dst."
                 )
             log.warning('The first row of %s names no vertex, so "%s" and "%s" are taken as a header.', file, *cells)
             frame = frame.where(

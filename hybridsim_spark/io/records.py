@@ -61,7 +61,7 @@ def delimited(lines: Iterable[str], file: str, wanted: Wanted) -> Iterator[Recor
     rest = chain(head[start:], numbered)
     rows = _listed(rest, delimiter) if listing else _quoted(rest, delimiter, file)
     if header:
-        _, _, header = next(rows)
+        header = next(rows)[2]
         names = (*(wanted.keys_in(header) or wanted.keys), *wanted.others)
         places = [header.index(find(name, header, file)) for name in names]
     else:

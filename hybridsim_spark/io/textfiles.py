@@ -96,11 +96,12 @@ class _Parse:
                 while chunk := list(islice(rows, BATCH_ROWS)):
                     yield pa.RecordBatch.from_arrays(list(map(list, zip(*chunk, strict=True))), schema=schema)
             except UnicodeError as error:
-                near = getattr(error, "object", b"")[
-                    max(0, getattr(error, "start", 0) - 30) : getattr(error, "end", 0) + 10
-                ]
+                near = ""
+                if isinstance(error, UnicodeDecodeError):
+                    near = f" near {bytes(error.object[max(0, error.start - 30) : error.end + 10])!r}"
                 raise InputError(
-                    f"{file} is not valid {self.encoding} near {near!r}. Name its encoding with --encoding, such as cp1252 or utf-16."
+                    f"{file} is not valid {self.encoding}{near}. "
+                    "Name its encoding with --encoding, such as cp1252 or utf-16."
                 ) from None
 
     def _row(self, record: Record) -> list[Any]:

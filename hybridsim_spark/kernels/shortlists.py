@@ -21,7 +21,7 @@ class Shortlists(NamedTuple):
     partners: Ints
 
     @classmethod
-    def empty(cls, wanted: Flags, depth: int, floor: float, dtype: np.dtype) -> "Shortlists":
+    def empty(cls, wanted: Flags, depth: int, floor: float, dtype: type) -> "Shortlists":
         """Make lists that take values above `floor`. Those of vertices not `wanted` take nothing."""
         values = np.repeat(np.where(wanted, floor, np.inf).astype(dtype)[:, None], depth, axis=1)
         return cls(values, np.full(values.shape, NOBODY, np.int32))
@@ -93,7 +93,7 @@ def offer(
     query_cutoffs, target_cutoffs = queries.cutoffs, targets.cutoffs
     for column in range(0, count, WIDTH):
         first = first_query + column
-        real = eligible = 0
+        real, eligible = 0, np.int64(0)
         for lane in range(min(WIDTH, count - column)):
             real |= 1 << lane
             eligible |= np.int64(queries.eligible[first + lane]) << lane

@@ -11,7 +11,7 @@ FREE = -1
 
 
 @inlined
-def _place(table: Ints, mask: int, column: int) -> int:
+def _place(table: Ints, mask: int, column: int) -> np.int64:
     """Where a column is, or would go, in an open-addressing table."""
     place = (np.int64(column) * 0x9E3779B1 >> 15) & mask
     while table[place] != FREE and table[place] != column:
@@ -23,7 +23,7 @@ def _place(table: Ints, mask: int, column: int) -> int:
 def most_voted(
     left: SparseRows, right: SparseRows, seen: SparseRows, first: int, limits: Ints, size: int
 ) -> tuple[Ints, int]:
-    """Return pair keys for the `limits[r]` greatest entries in each row r of left @ right, and how many more there were.
+    """Return pair keys for the `limits[r]` greatest entries in each row r of left @ right, and a count of the rest.
 
     Row r is the vertex `first + r`. It skips itself and its row of `seen`. `size` bounds the columns.
     """
@@ -34,7 +34,9 @@ def most_voted(
     keys, count, dropped = np.empty(np.minimum(work, limits).sum(), np.int64), 0, 0
     table, slots = np.empty(0, np.int32), np.empty(0, np.int32)
     columns, votes = np.empty(0, np.int32), np.empty(0)
-    for row in np.flatnonzero(work):
+    for row in range(len(limits)):
+        if not work[row]:
+            continue
         room = 16
         while room < 2 * min(size, work[row] + seen.bounds[row + 1] - seen.bounds[row] + 1):
             room *= 2

@@ -75,7 +75,7 @@ def _sign(plan: Plan, banding: Banding, seed: int, tasks: int, slice_: int, own:
 def _bucket(plan: Plan, banding: Banding, task: int, parts: Iterable[tuple[Ints, Ints, Ints]]) -> Iterator[Letter]:
     bucket, within, vertex = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(within)
-    _, ranks = np.unique(bucket, return_inverse=True)
+    ranks: Ints = np.unique(bucket, return_inverse=True)[1]
     ranks, places = split_keys(np.sort(pair_keys(ranks[order], np.arange(len(order)))))
     bounds = run_bounds(ranks)
     sizes = np.repeat(np.diff(bounds), np.diff(bounds))

@@ -7,7 +7,7 @@ pairs ever exists.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -19,7 +19,7 @@ from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.kernels.votes import most_voted
 from hybridsim_spark.runtime.post import Letter
 
-Members = sparse.csr_array  # (groups, n) float32 weights
+Members: TypeAlias = sparse.csr_array  # (groups, n) float32 weights
 
 
 class Introductions(NamedTuple):

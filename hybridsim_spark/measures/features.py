@@ -235,7 +235,9 @@ def _tokenised(frame: DataFrame, names: list[str], tokeniser: Tokeniser) -> Data
             yield pa.RecordBatch.from_arrays(columns, ["number", "id", "words"])
 
     texts = frame.select("number", "id", *(F.col(name).cast("string") for name in names))
-    return texts.mapInArrow(run, T.StructType([*texts.schema[:2], T.StructField("words", T.ArrayType(T.StringType()))]))
+    return texts.mapInArrow(
+        run, T.StructType([*texts.schema.fields[:2], T.StructField("words", T.ArrayType(T.StringType()))])
+    )
 
 
 @dataclass(frozen=True)

@@ -88,7 +88,8 @@ class Learned(ColumnMeasure):
     def _differences(self, corpus: Corpus, frame: DataFrame, features: int) -> Floats:
         """A bounded, seeded sample of examples in a seeded order: the wanted distance, then the differences."""
         text = "lower(trim(cast(value as string)))"
-        wanted = f"case when {text} in ('true', 'yes', '1', '1.0') then 0D when {text} in ('false', 'no', '0', '0.0') then 1D end"
+        wanted = f"case when {text} in ('true', 'yes', '1', '1.0') then 0D"
+        wanted += f" when {text} in ('false', 'no', '0', '0.0') then 1D end"
         examples = pair_table(self.examples, corpus, "examples", "similar").withColumn("wanted", F.expr(wanted))
         for example in examples.where("wanted is null").take(1):
             raise InputError(

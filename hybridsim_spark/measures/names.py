@@ -138,7 +138,8 @@ def choose(settings: Settings, vertices: DataFrame) -> tuple[Settings, Measure]:
         fitting = [name for name, kind in MEASURES.items() if form in kind.forms and Form.NONE not in kind.forms]
         described = ", ".join(f'"{name}" ({kind.simpleString()})' for name, kind in zip(columns, kinds, strict=True))
         raise InputError(
-            f"{name_of(settings.measure)} cannot compare {form.value}: {described}. Measures that can: {', '.join(fitting)}."
+            f"{name_of(settings.measure)} cannot compare {form.value}: {described}. "
+            f"Measures that can: {', '.join(fitting)}."
         )
     return settings, measure
 

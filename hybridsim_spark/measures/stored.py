@@ -66,7 +66,8 @@ class Precomputed(Measure):
         ).take(1):
             raise InputError(
                 f'The table option scores "{pair.ids.src}" and "{pair.ids.dst}" from {pair.least} to {pair.score}. '
-                f"Give each pair one finite score{', at most 1' if self.as_distance else ''}, the same in both directions."
+                f"Give each pair one finite score{', at most 1' if self.as_distance else ''}, "
+                "the same in both directions."
             )
         lists = pairs.groupBy("number").agg(F.expr("collect_list(struct(bigint(other) as other, score)) as entries"))
         rows = corpus.frame.select("number", "id").join(lists.hint("merge"), "number", "left")

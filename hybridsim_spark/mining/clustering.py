@@ -181,7 +181,7 @@ class Clusters:
         if algorithm == "power-iteration":
             found = power_clusters(affinity, size, settings.clusters, settings.seed, self._stages, settings.task_bytes)
             return numbers.join(found.hint("merge"), "number", "left").fillna({"group": 0})
-        entries = affinity.toPandas()
+        entries: pd.DataFrame = affinity.toPandas()
         matrix = sparse.csr_array((entries.weight, (entries.src_number, entries.dst_number)), (size, size))
         groups = spectral_clusters(matrix, settings.clusters, settings.seed)
         return self._stages.spark.createDataFrame(

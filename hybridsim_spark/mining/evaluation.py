@@ -133,7 +133,10 @@ def _verdict(best: dict[str, Any], alone: dict[str, Any], criterion: str) -> str
     if weight == 1:
         return f"The links do not help on this data: content alone has the best {name}, {best[criterion]:.3f}."
     helps = "help" if best[criterion] - alone[criterion] >= 0.01 else "make little difference"
-    return f"The links {helps} on this data: {name} is {best[criterion]:.3f} at content weight {weight}, against {alone[criterion]:.3f} for content alone."
+    return (
+        f"The links {helps} on this data: {name} is {best[criterion]:.3f} at content weight {weight}, "
+        f"against {alone[criterion]:.3f} for content alone."
+    )
 
 
 def _examples(nearest: pd.DataFrame, weight: float, job: Job) -> list[dict[str, Any]]:

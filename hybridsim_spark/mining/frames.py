@@ -20,8 +20,9 @@ def graphframes_package() -> str:
 
 def missing_jar() -> RunError:
     return RunError(
-        f"This needs the GraphFrames JAR, which Spark does not have. Start Spark with --packages {graphframes_package()} "
-        "(or spark.jars.packages), or name that JAR and its graphframes-graphx JAR on disk with --jars."
+        f"This needs the GraphFrames JAR, which Spark does not have. "
+        f"Start Spark with --packages {graphframes_package()} (or spark.jars.packages), "
+        "or name that JAR and its graphframes-graphx JAR on disk with --jars."
     )
 
 

@@ -66,7 +66,7 @@ def try_links(whole: Job, sample: Sample, weights: list[float], k: int) -> LinkT
         .where(F.col("draw") < HELD_OUT)
         .selectExpr("low as src_number", "high as dst_number", "draw")
     )
-    positives = held.orderBy("draw", *ENDS).limit(TESTED).select(*ENDS).toPandas()
+    positives: pd.DataFrame = held.orderBy("draw", *ENDS).limit(TESTED).select(*ENDS).toPandas()
     if positives.empty:
         return None
     remaining = replace(
@@ -107,7 +107,7 @@ def _non_edges(job: Job, count: int) -> pd.DataFrame:
     edges = job.corpus.edges.frame.selectExpr("low as src_number", "high as dst_number")
     linked = edges.join(_frame(job, drawn), ENDS, "left_semi").toPandas()
     keys = [pair_keys(pairs.src_number.to_numpy(int), pairs.dst_number.to_numpy(int)) for pairs in (drawn, linked)]
-    return drawn[~np.isin(*keys)].head(count)
+    return drawn[~np.isin(keys[0], keys[1])].head(count)
 
 
 def _weighted_arcs(job: Job) -> DataFrame:

@@ -86,7 +86,8 @@ def _collect(table: Any, score: str, max_cells: int) -> pd.DataFrame:
     in_pandas = isinstance(table, pd.DataFrame)
     if (count := len(table) if in_pandas else table.count()) * ROW_CELLS > max_cells:
         raise InputError(
-            f"The table has {count:,} rows, and max_cells allows {max_cells // ROW_CELLS:,}. Select fewer pairs, or raise it."
+            f"The table has {count:,} rows, and max_cells allows {max_cells // ROW_CELLS:,}. "
+            "Select fewer pairs, or raise it."
         )
     rows = table[names] if in_pandas else table.select(*map(quoted, names)).toPandas()
     return rows.set_axis(["src", "dst", "score"], axis=1)

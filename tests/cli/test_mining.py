@@ -14,7 +14,10 @@ def test_the_commands_share_one_folder(tmp_path):
     assert hybridsim("run", DEMO, *flags) == 0
     assert hybridsim("cluster", DEMO, *flags, "--clusters", 4, "--label", "topic") == 0
     from_graph = table(tmp_path, "clusters")
-    assert hybridsim("cluster", DEMO, *flags, "--clusters", 4, "--label", "topic", "--similarities", tmp_path / "combined") == 0
+    assert (
+        hybridsim("cluster", DEMO, *flags, "--clusters", 4, "--label", "topic", "--similarities", tmp_path / "combined")
+        == 0
+    )
     assert hybridsim("classify", DEMO, *flags, "--label", "topic") == 0
     assert hybridsim("evaluate", DEMO, *flags, "--label", "topic") == 0
 

@@ -38,7 +38,11 @@ def started(arguments, log, **variables):
     """Start a program, and at the end kill it with all that it has started."""
     with log.open("w") as file:
         program = psutil.Popen(
-            list(map(str, arguments)), env=environment(**variables), stdout=file, stderr=subprocess.STDOUT, cwd=log.parent
+            list(map(str, arguments)),
+            env=environment(**variables),
+            stdout=file,
+            stderr=subprocess.STDOUT,
+            cwd=log.parent,
         )
     try:
         yield program

@@ -16,7 +16,7 @@ from hybridsim_spark import InputError, classify, cluster, hybrid_similarity
 graph, output, url = sys.argv[1:]
 spark = SparkSession.builder.remote(url).getOrCreate()
 tables = [spark.read.parquet(f"{graph}/{name}.parquet") for name in ("vertices", "edges")]
-hybrid_similarity(*tables, content="words", task_memory=4).toPandas().to_parquet(f"{output}/combined")
+hybrid_similarity(*tables, content="words", task_memory=4).write.parquet(f"{output}/combined")
 
 few = spark.sql("values (1, 'the red fox', 'a'), (2, 'a red fox', null), (3, 'the sea', 'b') as t(id, text, y)")
 few = few, spark.sql("select 1 src, 2 dst")

@@ -22,7 +22,8 @@ spark = SparkSession.builder.config(map=settings).getOrCreate()
 graph = GraphFrame(*(spark.read.parquet(f"{folder}/{name}.parquet") for name in ("vertices", "edges")))
 similar = to_graphframe(hybrid_similarity(graph, content="x", top_k=4), graph.vertices)
 communities = cluster(graph, content="x", algorithm="label-propagation", top_k=15).orderBy("id")
-print(json.dumps([[row.outDegree for row in similar.outDegrees.collect()], [row.cluster for row in communities.collect()]]))
+degrees = [row.outDegree for row in similar.outDegrees.collect()]
+print(json.dumps([degrees, [row.cluster for row in communities.collect()]]))
 """
 
 

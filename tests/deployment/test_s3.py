@@ -13,7 +13,10 @@ KEY, SECRET = "dummy-access-key", "dummy-secret-key"
 # The AWS SDK that each hadoop-aws was built with.
 SDK = {
     "3.3.4": ["com.amazonaws:aws-java-sdk-bundle:1.12.262"],
-    "3.5.0": ["software.amazon.awssdk:bundle:2.35.4", "software.amazon.s3.analyticsaccelerator:analyticsaccelerator-s3:1.3.1"],
+    "3.5.0": [
+        "software.amazon.awssdk:bundle:2.35.4",
+        "software.amazon.s3.analyticsaccelerator:analyticsaccelerator-s3:1.3.1",
+    ],
 }
 
 
@@ -46,7 +49,14 @@ def test_input_output_and_a_retry_after_a_kill(store, graph, flags, local_rows, 
     client, settings = store
     client.upload_file(str(graph / "vertices.parquet"), "lake", "in/vertices.parquet")
     client.put_object(Bucket="lake", Key="in/e.csv", Body=pd.read_parquet(graph / "edges.parquet").to_csv(index=False))
-    paths = ["--vertices", "s3a://lake/in/vertices.parquet", "--edges", "s3a://lake/in/e.csv", "--output", "s3a://lake/out"]
+    paths = [
+        "--vertices",
+        "s3a://lake/in/vertices.parquet",
+        "--edges",
+        "s3a://lake/in/e.csv",
+        "--output",
+        "s3a://lake/out",
+    ]
     command = [*HYBRIDSIM, "run", *flags, *paths, *settings]
     with started(command, tmp_path / "killed", AWS_EC2_METADATA_DISABLED="true"):
         wait_until(lambda: "graph ..." in (tmp_path / "killed").read_text())

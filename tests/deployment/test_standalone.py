@@ -54,7 +54,9 @@ def cluster(tmp_path_factory):
         wait_until(lambda: "elected leader" in (folder / "master").read_text())
         sizes = ["--cores", 1, "--memory", "2g", "--work-dir"]
         workers = [
-            stack.enter_context(daemon(f"log{i}", "worker.Worker", *sizes, folder / f"work{i}", "--webui-port", free_port(), url))
+            stack.enter_context(
+                daemon(f"log{i}", "worker.Worker", *sizes, folder / f"work{i}", "--webui-port", free_port(), url)
+            )
             for i in range(2)
         ]
         wait_until(lambda: (folder / "master").read_text().count("Registering worker") == 2)
@@ -76,8 +78,9 @@ def test_spark_submit_survives_the_loss_of_an_executor(cluster, flags, local_row
 
     with started(command, log, **VARIABLES | {"PYSPARK_PYTHON": python, "PYSPARK_DRIVER_PYTHON": python}) as job:
         wait_until(lambda: "combined: " in log.read_text() or job.poll() is not None)
-        wait_until(lambda: any(child.status() == "running" for child in workers[0].children(recursive=True)[1:]))
-        workers[0].children()[0].kill()
+        (executor,) = (child for child in workers[0].children() if child.name() == "java")
+        wait_until(lambda: any(child.status() == "running" for child in executor.children(recursive=True)))
+        executor.kill()  # in the middle of a Python task
         assert job.wait(600) == 0, log.read_text()
 
     assert "Lost executor" in log.read_text()

@@ -16,7 +16,9 @@ def test_best_of_rows_takes_the_earliest_among_equals(rows, k):
     marked = best_of_rows(np.cumsum([0, *map(len, rows)]), np.array([x for row in rows for x in row], float), k)
 
     best = [sorted(range(len(row)), key=lambda i: -row[i])[:k] for row in rows]
-    assert list(marked) == [i in top and x > -np.inf for row, top in zip(rows, best, strict=True) for i, x in enumerate(row)]
+    assert list(marked) == [
+        i in top and x > -np.inf for row, top in zip(rows, best, strict=True) for i, x in enumerate(row)
+    ]
 
 
 @given(st.integers(1, 150), st.integers(1, 7), SEEDS)
@@ -25,7 +27,9 @@ def test_both_sides_keep_their_best(size, depth, seed):
     values = random.integers(20, size=(size, size)).astype(np.float32)  # (targets, queries)
     eligible, barred = random.random(size) < 0.8, random.random((size, size)) < 0.1
     queries, targets = (
-        Side.of(np.arange(size, dtype=np.int32), eligible, Shortlists.empty(np.full(size, True), depth, 4.5, np.float32))
+        Side.of(
+            np.arange(size, dtype=np.int32), eligible, Shortlists.empty(np.full(size, True), depth, 4.5, np.float32)
+        )
         for _ in range(2)
     )
 
@@ -49,6 +53,8 @@ def test_most_voted_is_the_top_of_a_sparse_product(size, limit, seed):
     )
 
     votes = left @ right * (seen == 0) * (1 - np.eye(size))
-    best = {(row, int(column)) for row in range(size) for column in np.argsort(-votes[row])[:limit] if votes[row, column]}
+    best = {
+        (row, int(column)) for row in range(size) for column in np.argsort(-votes[row])[:limit] if votes[row, column]
+    }
     assert set(zip(*split_keys(keys), strict=True)) == best
     assert dropped == np.count_nonzero(votes) - len(best)

@@ -1,6 +1,7 @@
 """Every measure, through the engine in several blocks, against its formula."""
 
 import datetime
+import itertools
 import math
 from dataclasses import dataclass, field
 from typing import Any
@@ -41,7 +42,9 @@ COLUMNS = {
     "tags string": [" | ".join(words) for words in WORDS],
     "words array<string>": WORDS,
     "whole array<int>": COUNTS.astype(int).tolist(),
-    "bag map<string,double>": [{str(i): float(n) for i, n in enumerate(row) if n} for row in COUNTS - (COUNTS == 2) * 5],
+    "bag map<string,double>": [
+        {str(i): float(n) for i, n in enumerate(row) if n} for row in COUNTS - (COUNTS == 2) * 5
+    ],
     "vector array<double>": VECTORS.tolist(),
     "east double": (6e6 + VECTORS[:, 0] / 100).tolist(),
     "north double": (6e6 + VECTORS[:, 1] / 100).tolist(),
@@ -74,7 +77,7 @@ def edge_lengths():
 
 def shingled(words):
     kept = [word for word in words if word not in ("the", "of")]
-    return list(zip(kept, kept[1:], strict=False)) or kept
+    return list(itertools.pairwise(kept)) or kept
 
 
 def shared_prefix(a, b):
@@ -104,7 +107,9 @@ CASES = [
     Case("tanimoto", "tags", pairwise(f.tanimoto, f.weighted(COUNTS, "sqrt")), {"separator": "|", "tf": "sqrt"}),
     Case("tanimoto", "vector", pairwise(f.tanimoto, VECTORS)),
     Case("cosine", "bag", cosines(SIGNED)),
-    Case("cosine", "whole", cosines(f.weighted(COUNTS, "log", "bm25")), {"lists": "vector", "tf": "log", "idf": "bm25"}),
+    Case(
+        "cosine", "whole", cosines(f.weighted(COUNTS, "log", "bm25")), {"lists": "vector", "tf": "log", "idf": "bm25"}
+    ),
     Case("tfidf", "text", cosines(TFIDF)),
     Case("lsa", "text", cosines(f.topics(TFIDF, 3)), {"dimensions": 3}),
     Case("lsa", "words", pairwise(f.minkowski(1), f.topics(TFIDF, 99)), {"compare": "manhattan"}, distance=True),

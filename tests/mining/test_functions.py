@@ -56,7 +56,9 @@ def test_classify_weighs_the_nearest_labelled_vertices(spark):
 def test_explain_takes_the_worked_example_apart(spark):
     found = explain(*worked_example().frames(spark), content="x", pair=("a", "b"))
 
-    assert (found.content, found.neighbor, found.contextual, found.combined) == pytest.approx((1 / 3, 0.5, 0.75, 13 / 24))
+    assert (found.content, found.neighbor, found.contextual, found.combined) == pytest.approx(
+        (1 / 3, 0.5, 0.75, 13 / 24)
+    )
     assert found.forward.closest == [("a", 1, 0.5), ("c", 0, 0.5)]
     assert found.shared_terms == {"2": 1}
 
