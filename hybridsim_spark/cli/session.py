@@ -14,10 +14,11 @@ from hybridsim_spark.errors import InputError, RunError
 from hybridsim_spark.runtime.stages import is_local
 
 GIB = 2**30
-# The optimising compiler waits for code that is really hot. With the JVM's own thresholds it takes a
-# whole core, through a short run, for Spark's planner.
 JAVA_OPTIONS = (
-    "-XX:+UseParallelGC -XX:Tier4InvocationThreshold=200000 -XX:Tier4MinInvocationThreshold=20000 "
+    # Few, long tasks want throughput. Spark loads so many classes that the default room costs full collections.
+    "-XX:+UseParallelGC -XX:MetaspaceSize=256m -XX:+IgnoreUnrecognizedVMOptions -XX:+UseTransparentHugePages "
+    # With its own thresholds, the optimising compiler spends a whole core on Spark's planner through a short run.
+    "-XX:Tier4InvocationThreshold=200000 -XX:Tier4MinInvocationThreshold=20000 "
     "-XX:Tier4CompileThreshold=400000 -XX:Tier4BackEdgeThreshold=800000"
 )
 

@@ -20,7 +20,7 @@ WIDEST = 48
 
 def best_pairs(written: DataFrame, table: str, distance: bool) -> str:
     """A few of the closest pairs, each in one direction only."""
-    closest = written.orderBy(F.round(table, 9).asc() if distance else F.round(table, 9).desc(), "src", "dst")
+    closest = written.orderBy(F.rint(F.col(table) * (1e9 if distance else -1e9)), "src", "dst")
     shown = {end: [name for name in written.columns if name.startswith(f"{end}_")] or [end] for end in ("src", "dst")}
     titles = (
         F.substring(F.concat_ws(" | ", *(quoted(name).cast("string") for name in shown[end])), 1, WIDEST)

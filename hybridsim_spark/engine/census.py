@@ -46,7 +46,7 @@ class Census(NamedTuple):
 
     def joined(self, other: "Census") -> "Census":
         order = np.argsort(np.concatenate([self.numbers, other.numbers]))
-        return self._make(np.concatenate(both)[order] for both in zip(self, other, strict=True))
+        return Census._make(np.concatenate(both)[order] for both in zip(self, other, strict=True))
 
 
 def take_census(blocks: Blocks, selection: Selection, sample: Sample, sources: int) -> Census:

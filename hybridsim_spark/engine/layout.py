@@ -60,7 +60,7 @@ class Layout:
 
 def shortlist_depth(k: int | None, size: int) -> int:
     """How many candidates a sweep keeps on each side of a vertex."""
-    return min(4 * k, size) if k else max(1, min(64, size // 16))
+    return min(2 * k + 10, size) if k else max(1, min(64, size // 16))
 
 
 def keeps_tiles(scorer: Scorer, size: int) -> bool:

@@ -34,7 +34,7 @@ class Scored(NamedTuple):
         return cls(*map(np.concatenate, zip(nothing, *parts, strict=True)))
 
     def take(self, chosen: Ints | Flags | slice) -> "Scored":
-        return self._make(values[chosen] for values in self)
+        return Scored._make(values[chosen] for values in self)
 
 
 class Tile(NamedTuple):

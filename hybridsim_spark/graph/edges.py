@@ -68,7 +68,10 @@ def clean_edges(
         "coalesce(sum(if(low < 0, `rows`, 0)), 0) as dangling",
         "coalesce(sum(`rows`), 0) as `rows`",
         "max(rounded) as rounded",
-        *(f"min(if({real} and bad_{alias}, struct(low, high), null)) as bad_{alias}" for alias in amounts),
+        *(
+            f"min(if({real} and bad_{alias}, shiftleft(bigint(low), 32) + high, null)) as bad_{alias}"
+            for alias in amounts
+        ),
     ).collect()[0]
     _refuse_faults(found, rows, vertices, settings, amounts)
     if found.loops or found.dangling:
@@ -125,7 +128,7 @@ def _refuse_faults(
         )
     for alias, name in amounts.items():
         if edge := found[f"bad_{alias}"]:
-            ends = vertices.frame.where(F.col("number").isin(edge.low, edge.high)).orderBy("id").select("id").collect()
+            ends = vertices.frame.where(F.col("number").isin(*divmod(edge, 2**32))).orderBy("id").select("id").collect()
             raise InputError(
                 f'The edge column "{name}" is null, negative or not a finite number between "{ends[0].id}" and '
                 f'"{ends[1].id}". Give every edge a {alias} of 0 or more.'

@@ -62,12 +62,13 @@ def delimited(lines: Iterable[str], file: str, wanted: Wanted) -> Iterator[Recor
     rows = _listed(rest, delimiter) if listing else _quoted(rest, delimiter, file)
     if header:
         header = next(rows)[2]
-        names = (*(wanted.keys_in(header) or wanted.keys), *wanted.others)
-        places = [header.index(find(name, header, file)) for name in names]
+        keys = wanted.keys_in(header) or wanted.keys
+        places = [header.index(find(name, header, file)) for name in (*keys, *wanted.others)]
     else:
         places = list(range(len(wanted.names)))
 
-    width, note = len(header), {"delimiter": delimiter, "file": file}
+    width = len(header)
+    note: dict[str, Any] = {"delimiter": delimiter, "file": file}
     for number, line, cells in rows:
         if not any(cells) or cells == header:
             continue

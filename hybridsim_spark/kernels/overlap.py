@@ -2,7 +2,8 @@
 
 A few rows are *seated*, one to a SIMD lane, in a table with a line for each token that they hold.
 Adding up the lines of another row's tokens then gives its inner product with all of them. The cost
-does not depend on how common the tokens are, as it would with an inverted index.
+does not depend on how common the tokens are, as it would with an inverted index. But a line of weights
+is four times as wide as one of a set, so a sweep of weights leaves the rare tokens to such an index.
 
 With `ratio`, the score is x·y / (x·x + y·y − x·y): Tanimoto, and Jaccard on sets. Empty rows score 0.
 """
@@ -11,8 +12,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from hybridsim_spark.arrays import Floats, Ints, pair_keys, spans, split_keys
+from hybridsim_spark.arrays import Floats, Ints, offsets, pair_keys, spans, split_keys
 from hybridsim_spark.kernels.bags import Bags, SparseRows
 from hybridsim_spark.kernels.jit import inlined, kernel
 from hybridsim_spark.kernels.lanes import aligned_zeros, like, load, prefetch, store
@@ -23,6 +25,7 @@ TABLE_LINES = 1 << 17  # long rows are seated fewer at a time, to bound the tabl
 STRIP_ROWS = 2048  # a strip this high is still in the cache when it is read
 FRACTIONS = 60_000.0  # 1.0 in 16 bits, with room above it for rounding errors
 MOST_IN_A_BYTE = 255
+COMMON = 1 / 128  # a token in this share of the rows costs as much in the index as in the table
 AHEAD = 16  # how far ahead random reads are announced
 
 
@@ -42,7 +45,7 @@ class Seating(NamedTuple):
 def matrix(left: Bags, right: Bags, ratio: bool) -> Floats:
     """Score all (m, n) pairs."""
     scores = np.empty((len(left), len(right)))
-    for seated, seating in _seatings(right, left, np.float64):
+    for seated, seating in _seatings(right.spelled_in(left.vocabulary), right.squares, left, np.float64):
         _score_rows(left.rows, left.squares, seating, ratio, 1.0, scores, seated.start)
     return scores
 
@@ -59,8 +62,12 @@ def blended_strips(
     unit, targets = FRACTIONS if dtype is np.float32 else 1.0, len(neighbours.bounds) - 1
     scores = aligned_zeros(len(content), WIDE, np.uint16 if dtype is np.float32 else dtype)
     strip = aligned_zeros(STRIP_ROWS, WIDE, dtype)
-    for seated, seating in _seatings(queries, content, dtype):
-        _score_rows(content.rows, content.squares, seating, ratio, unit, scores, 0)
+    asked = queries.spelled_in(content.vocabulary)
+    rows, index = _split(content) if dtype is np.float32 and not ratio else (content.rows, None)
+    for seated, seating in _seatings(asked, queries.squares, content, dtype):
+        _score_rows(rows, content.squares, seating, ratio, unit, scores, 0)
+        if index:
+            _add_indexed(asked, seated.start, seated.stop, index, scores)
         for first in range(0, targets, STRIP_ROWS):
             _blend(scores, neighbours, blend[0] / unit, blend[1] / unit, first, strip[: targets - first])
             yield first, seated, strip[: targets - first]
@@ -82,15 +89,23 @@ def pair_means(
     return unsorted[0], unsorted[1]
 
 
-def _seatings(guests: Bags, others: Bags, dtype: type) -> Iterator[tuple[slice, Seating]]:
-    """Seat `guests` a few at a time, to be scored against `others`."""
-    rows = guests.spelled_in(others.vocabulary)
-    seatings = list(spans(guests.lengths, TABLE_LINES, WIDE))
+def _split(bags: Bags) -> tuple[SparseRows, SparseRows]:
+    """Return the rows with only their common tokens, and for each other token the rows that hold it."""
+    bounds, columns, values = bags.rows
+    common = (np.bincount(columns) > COMMON * len(bags))[columns]
+    kept = offsets(common)[bounds]
+    rare = sparse.csr_array((values[~common], columns[~common], bounds - kept), (len(bags), len(bags.vocabulary) + 1))
+    return SparseRows(kept, columns[common], values[common]), SparseRows.of(rare.T.tocsr())
+
+
+def _seatings(rows: SparseRows, squares: Floats, others: Bags, dtype: type) -> Iterator[tuple[slice, Seating]]:
+    """Seat rows a few at a time, to be scored against `others`, in whose vocabulary they are."""
+    seatings = list(spans(np.diff(rows.bounds), TABLE_LINES, WIDE))
     most = max((rows.bounds[seated.stop] - rows.bounds[seated.start] for seated in seatings), default=0)
     seating = Seating.empty(others, most, WIDE, dtype)
     for seated in seatings:
         members = np.arange(seated.start, seated.stop, dtype=np.int32)
-        _seat(rows, guests.squares, members, seating)
+        _seat(rows, squares, members, seating)
         yield seated, seating
         _unseat(rows, members, seating)
 
@@ -161,6 +176,17 @@ def _score_rows(
             store(spare, 0, scores)
             for lane in range(room):
                 out[row, column + lane] = spare[lane]
+
+
+@kernel
+def _add_indexed(queries: SparseRows, start: int, stop: int, index: SparseRows, fractions: Ints) -> None:
+    """Add the indexed tokens' products, rounded up. No true score is over 1, so a sum may stop there."""
+    for row in range(start, stop):
+        for entry in range(queries.bounds[row], queries.bounds[row + 1]):
+            token, weight = queries.columns[entry], queries.values[entry] * FRACTIONS
+            for place in range(np.uint64(index.bounds[token]), np.uint64(index.bounds[token + 1])):
+                cell = np.uint32(index.columns[place]), np.uint32(row - start)
+                fractions[cell] = min(fractions[cell] + np.ceil(weight * index.values[place]), FRACTIONS)
 
 
 @kernel

@@ -23,7 +23,7 @@ class Shortlists(NamedTuple):
     @classmethod
     def empty(cls, wanted: Flags, depth: int, floor: float, dtype: type) -> "Shortlists":
         """Make lists that take values above `floor`. Those of vertices not `wanted` take nothing."""
-        values = np.repeat(np.where(wanted, floor, np.inf).astype(dtype)[:, None], depth, axis=1)
+        values: Floats = np.repeat(np.where(wanted, floor, np.inf).astype(dtype)[:, None], depth, axis=1)
         return cls(values, np.full(values.shape, NOBODY, np.int32))
 
     def merged(self, other: "Shortlists") -> "Shortlists":

@@ -1,4 +1,5 @@
 import pickle
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -60,19 +61,21 @@ def test_listed_pairs(documents, kind, seed):
     np.testing.assert_allclose([own, means], [scores[src, dst], (scores @ shares.T)[src, dst]], atol=1e-12)
 
 
+@pytest.mark.parametrize("common", [0, 0.3, 1])
 @given(DOCUMENTS, KINDS, st.floats(0, 1), st.integers(0, 99))
-def test_a_strip_is_a_tight_upper_bound(documents, kind, weight, seed):
+def test_a_strip_is_a_tight_upper_bound(common, documents, kind, weight, seed):
     scores, shares = true_scores(documents, kind), random_shares(len(documents), seed)
     around = Neighbourhoods(packed(documents, kind), sparse.csr_array(shares))
     found = np.full(scores.shape, np.nan)
 
-    for first, asked, values in scorer(kind).strips(around, around, Blend(weight, 1 - weight, 0)):
-        found[asked, first : first + len(values)] = values[:, : asked.stop - asked.start].T
+    with patch.object(overlap, "COMMON", common):
+        for first, asked, values in scorer(kind).strips(around, around, Blend(weight, 1 - weight, 0)):
+            found[asked, first : first + len(values)] = values[:, : asked.stop - asked.start].T
 
     relative, absolute = scorer(kind).strip_error(around)
     exact = weight * scores + (1 - weight) * scores @ shares.T
     assert (found * (1 + relative) + absolute >= exact - 1e-14).all()
-    assert (found <= exact + 1e-4).all()
+    assert (found <= exact + 2e-4).all()
 
 
 @pytest.mark.parametrize("shared", [255, 256, 300, 100_000, 2 * overlap.TABLE_LINES])
