@@ -7,6 +7,7 @@ already is, and only the two vertices' own content travels.
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,8 @@ from hybridsim_spark.engine.patch import Patch
 from hybridsim_spark.engine.selection import Scored
 from hybridsim_spark.runtime.post import Handler, Letter, Mail
 
-PAIR_BYTES = 200  # the working memory for one pair
+PAIR_BYTES = 64  # the working memory for one pair's forward half
+BACKWARD_PAIRS = 1_000_000
 
 
 class _Request(NamedTuple):
@@ -87,16 +89,20 @@ class _Steps:
         (patch,), (*extras, stream) = patches, inputs
         return finish(slice_, patch, *extras, self._scored(patch, stream))
 
-    def _scored(self, patch: Patch, stream: Iterable[Ints | _Reply]) -> Iterator[Scored]:
+    def _scored(self, patch: Patch, stream: Iterable[Any]) -> Iterator[Scored]:
         home = patch.bare() if self.content_only else patch
-        for letter in stream:
-            if isinstance(letter, _Reply):
-                yield self._backward(letter, home)
-                continue
-            for keys in self._chunks([letter]):
-                dst = split_keys(keys)[1]
-                keys = keys[(dst >= patch.numbers[0]) & (dst <= patch.numbers[-1])]
-                yield self._backward(_Reply(keys, self._forward(keys, patch, patch), patch), home)
+        for kind, letters in groupby(stream, type):
+            replies = letters if kind is _Reply else self._at_home(patch, letters)  # noqa: B031
+            yield from (self._backward(reply, home) for reply in replies)
+
+    def _at_home(self, patch: Patch, candidates: Iterable[Ints]) -> Iterator[_Reply]:
+        """Answer for the pairs whose `dst` is in this block too."""
+        first, last = patch.numbers[[0, -1]]
+        inside = (keys[(keys.astype(np.int32) >= first) & (keys.astype(np.int32) <= last)] for keys in candidates)
+        for keys in self._chunks(inside):
+            forward = self._forward(keys, patch, patch)
+            for start in range(0, len(keys), BACKWARD_PAIRS):
+                yield _Reply(keys[start : start + BACKWARD_PAIRS], forward[start : start + BACKWARD_PAIRS], patch)
 
     def _forward(self, keys: Ints, sources: Patch, targets: Patch) -> Floats:
         if self.content_only:
@@ -117,5 +123,12 @@ class _Steps:
         return scored if eligible.all() else scored.take(eligible)
 
     def _chunks(self, candidates: Iterable[Ints]) -> Iterator[Ints]:
-        step = max(1000, self.plan.task_bytes // 2 // PAIR_BYTES)
-        return (keys[start : start + step] for keys in candidates for start in range(0, len(keys), step))
+        """Regroup into chunks as large as memory allows, as each one reads most of a block's neighbourhoods."""
+        step, pending = max(1000, self.plan.task_bytes // 2 // PAIR_BYTES), np.empty(0, np.int64)
+        for keys in candidates:
+            pending = np.concatenate([pending, keys])
+            while len(pending) >= step:
+                yield pending[:step]
+                pending = pending[step:].copy()
+        if len(pending):
+            yield pending

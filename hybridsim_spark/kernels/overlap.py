@@ -84,9 +84,9 @@ def pair_means(
         queries.spelled_in(content.vocabulary), queries.squares, query_rows[order].astype(np.int32),
         content.rows, content.squares, neighbours, targets, ratio, seating, own, means,
     )  # fmt: skip
-    unsorted = np.empty((2, len(order)))
-    unsorted[0, order], unsorted[1, order] = own, means
-    return unsorted[0], unsorted[1]
+    for scores in (own, means):
+        scores[order] = scores.copy()
+    return own, means
 
 
 def _split(bags: Bags) -> tuple[SparseRows, SparseRows]:
