@@ -27,7 +27,7 @@ LONG_SECONDS = 120  # of core time
 SAMPLE_SECONDS = 10
 SCORE_BYTES = 28  # a row's four scores in Parquet
 ROW_SECONDS = 3e-6  # to select, join and write a row
-LSH_PAIRS, LSH_SECONDS = 200, 4e-4  # for each vertex in a top-10: exact scores, and all else
+LSH_PAIRS, LSH_SECONDS = 200, 1e-3  # for each vertex in a top-10: exact scores, and all else
 
 
 @dataclass(frozen=True)

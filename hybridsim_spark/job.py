@@ -85,6 +85,8 @@ class Job:
                 _chosen(corpus, inputs.targets, "targets"),
             )
         log.info("The graph has %s vertices and %s edges.", f"{vertices.size:,}", f"{corpus.edges.count:,}")
+        if not corpus.edges.count:
+            log.warning("With no edges, every score is the content score.")
         with stages.step("measure"):
             return cls(corpus, measure, measures.fit(measure, corpus), sources, targets, inputs.pairs)
 

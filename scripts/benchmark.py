@@ -22,7 +22,7 @@ from scripts.bench.generate import DIMENSIONS, generate, write
 from scripts.bench.watch import hybridsim, watched
 
 SIZE = 100_000
-SCALES = {"exact": (25_000, 50_000, 100_000, 200_000), "lsh": (25_000, 100_000, 300_000, 1_000_000)}
+SCALES = {"exact": (25_000, 100_000, 200_000), "lsh": (25_000, 100_000, 200_000, 1_000_000)}
 # Vertices and their length. Each job takes a minute or more.
 COSTLY = {"edit": (12_000, 300), "dtw": (2000, 128), "alignment": (2000, 400)}
 
@@ -64,7 +64,8 @@ def scaling(folder: Path) -> Figures:
     for method, sizes in SCALES.items():
         for size in sizes:
             graph = write(folder, *generate(size))
-            yield {"method": method, "vertices": size} | hybridsim(graph, "--content", "words", "--method", method)
+            found = hybridsim(graph, "--content", "words", "--method", method, "--target-recall", 0.9)
+            yield {"method": method, "vertices": size} | found
 
 
 BENCHMARKS: dict[str, Callable[[Path], Figures]] = {

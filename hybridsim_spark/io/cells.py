@@ -16,8 +16,10 @@ _GROUP = r"[ '’\u00a0\u202f]"
 _NOTHING = r"(?i)^(na|n/a|#n/a|nan|null|none|\\N|<na>|nat)$"
 _DATE = r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?$"
 # Meant as a number or a date, but not in a form that can be read safely.
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _UNCLEAR = (
-    r"^([-+(]?[$€£] ?-?[\d.,]+\)?|[-+]?[\d.,]+ ?[%$€£]|\([\d.,]+\)|[\d.,]+-|\d{1,4}[-/.]\d\d?[-/.]\d{2,4}( [\d:]+)?)$"
+    r"(?i)^([-+(]?[$€£] ?-?[\d.,]+\)?|[-+]?[\d.,]+ ?[%$€£]|\([\d.,]+\)|[\d.,]+-"
+    rf"|(\d{{1,4}}[-/.]\d\d?[-/.]|\d\d?[- ]{_MONTH}[- ]|{_MONTH} \d\d?,? )\d{{2,4}}( [\d:]+)?)$"
 )
 _BARE_NUMBERS = re.compile(r"\[[-+\d.e\s,;]*\d[-+\d.e\s,;]*\]|\[.*\b(nan|inf)\b.*\]", re.IGNORECASE | re.DOTALL)
 _NESTED_TYPES = {

@@ -5,6 +5,7 @@ Spark's own CSV reader cannot serve: it lets short rows, unclosed quotes and inv
 
 import csv
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from hybridsim_spark.errors import InputError
 DELIMITERS = ("\t", ",", ";", "|")
 SPACES = " "
 HEAD_LINES = 200
+TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 MOST_CELL_CHARACTERS = 64 * 2**20
 
 
@@ -67,7 +69,7 @@ def delimited(lines: Iterable[str], file: str, wanted: Wanted) -> Iterator[Recor
     else:
         places = list(range(len(wanted.names)))
 
-    width = len(header)
+    width, last = len(header), []
     note: dict[str, Any] = {"delimiter": delimiter, "file": file}
     for number, line, cells in rows:
         if not any(cells) or cells == header:
@@ -80,7 +82,12 @@ def delimited(lines: Iterable[str], file: str, wanted: Wanted) -> Iterator[Recor
                 "Correct the row, and put quotes round any field that holds the delimiter."
             )
         yield Record([cells[place] or None for place in places], note or None)
-        note = {}
+        note, last = {}, cells
+    if wanted.kind == "vertices" and last and not all(last) and TOTAL.fullmatch(last[places[0]]):
+        raise InputError(
+            f'The last row of {file}, "{last[places[0]]}", looks like a spreadsheet\'s total. '
+            "Remove it or, if it is a vertex, move it up."
+        )
 
 
 def _split(line: str, delimiter: str) -> list[str]:

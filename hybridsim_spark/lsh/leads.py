@@ -78,7 +78,7 @@ class Leads:
 
     def _some(self, arcs: Ranked, most: int) -> Ranked:
         """The arcs of greatest share. Among equal shares, each round takes others."""
-        jitter = 1 + 1e-3 * scramble(arcs.keys, self.seed) / 2**64
+        jitter = 1 + 1e-3 * scramble(arcs.keys, self.seed) / 2.0**64
         chosen = Ranked(arcs.keys, arcs.closeness * jitter)
         return chosen.top(most)
 

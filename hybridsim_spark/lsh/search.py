@@ -1,6 +1,7 @@
 """Rounds of search, until the audit is satisfied."""
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -99,7 +100,9 @@ class Search:
             introductions += self._led(leads.around, self._followers)
         self._step("buckets", self._content, introductions, max(2 * limit, 4 * banding.bucket))
 
-        for _ in range(0 if banding.sufficient and not self.selection.k else 2):
+        # On a larger graph, like content is more steps away.
+        passes = max(2, round(math.log2(self.blocks.layout.size / 25_000)))
+        for _ in range(0 if banding.sufficient and not self.selection.k else passes):
             if not self._hybrid:
                 yield
             self._step("refine content", self._content, self._led(leads.descend, self._content.lists), limit)

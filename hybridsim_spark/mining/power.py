@@ -91,7 +91,7 @@ class _Steps:
 
     def start(self, width: int, seed: int, task: int, pieces: Iterable[Piece]) -> Iterator[Letter]:
         cells = np.arange(self.span * width).reshape(self.span, width) + task * self.span * width
-        yield Letter("vectors", task, scramble(cells, seed) / 2**63 - 1)
+        yield Letter("vectors", task, scramble(cells, seed) / 2.0**63 - 1)
 
     def multiply(self, turn: Floats, task: int, pieces: list[Piece], own: Iterable[Floats]) -> Iterator[Letter]:
         for vectors in own:

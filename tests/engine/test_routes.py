@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+from hybridsim_spark.engine import sweep
 from hybridsim_spark.engine.exact import Exact
 from hybridsim_spark.engine.rows import to_rows
 from hybridsim_spark.engine.selection import Selection
-from tests.graphs import token_graph, vector_graph
+from tests.graphs import Graph, token_graph, vector_graph
 from tests.oracle import cosines
 
 SIZE = 200
@@ -90,6 +91,16 @@ def test_route(case, route, name, monkeypatch):
     assert len(rows) > 20
     replace(oracle, content_weight=weight).check(rows, table, top_k=k, threshold=selection.threshold, **narrowing)
     assert (job.blocks.layout.blocks > 2) == (job.settings.task_memory < 1)
+
+
+def test_equal_contents_and_a_star_settle_in_the_sweep(spark, monkeypatch):
+    size = 1000
+    job = Graph(list(range(size)), [[1, 2]] * size, [(0, leaf) for leaf in range(size)]).job(spark, top_k=3)
+    monkeypatch.setattr(sweep, "direct", lambda *_: pytest.fail("ties sent vertices the direct route"))
+
+    scored = job.blocks.post.collect(sweep.sweep(job.blocks, job.selection("combined")))
+
+    assert sum(len(part.keys) for part in scored) == 3 * size
 
 
 def test_a_halo_that_no_task_could_hold_is_taken_in_pieces(spark):

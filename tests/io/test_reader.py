@@ -67,13 +67,14 @@ def test_cells_get_their_types(read, name, content, values):
         ("v.csv", "id,x\n1,café\n".encode("cp1252"), "v.csv is not valid utf-8 .*--encoding"),
         ("v.csv", "id,x,y\n1,a,b\n2,a\n", "v.csv, line 3, .*'2,a'"),
         ("v.csv", "id;x\n1;1,234\n", "column \"x\" .*'1,234' could have a decimal mark"),
+        ("v.csv", 'id,x\n1,4 Mar 2021\n2,"March 5, 2021"\n3,6-Mar-21\n', "dates as 2030-12-31"),
         ("_v.csv", "id,x\n", 'its name starts with "_"'),
         ("v.xlsx", b"PK\x03\x04", "spreadsheet"),
         ("v.parquet", b"PAR1 and no more", "cannot be read as parquet"),
         ("v.csv.gz", gzip.compress(b"id,x\n1,a\n" * 99)[:-12], "Check that its files are whole"),
         ("none.csv", None, "does not exist"),
     ],
-    ids=["encoding", "short row", "1,234", "hidden", "xlsx", "cut parquet", "cut gzip", "missing"],
+    ids=["encoding", "short row", "1,234", "month names", "hidden", "xlsx", "cut parquet", "cut gzip", "missing"],
 )
 def test_refusals(read, name, content, message):
     with pytest.raises(InputError, match=message):

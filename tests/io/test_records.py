@@ -75,6 +75,7 @@ def test_json_lines():
         ("id,text,other\n1,a,b\n2,b\n", delimited, "f.csv, line 3, has 2 fields where 3 are expected: '2,b'"),
         ("id,text\n1,a,b\n", delimited, "line 2, has 3 fields"),
         ('id,text\n1,"a\n2,b\n', delimited, "line 2, has an unclosed .*'1,\"a'"),
+        ("id,text,size\n1,a,2\nTotal,,2\n\n", delimited, "looks like a spreadsheet's total"),
         ("id,txt\n1,a\n", delimited, 'no column "text". Did you mean "txt"'),
         ("key,text\n1,a\n", delimited, 'no column "id".* Its columns: key, text'),
         ("id,text,Text\n1,a,b\n", delimited, '2 columns named "text"'),
