@@ -41,7 +41,7 @@ def groups(labels: Ints) -> Iterator[tuple[int, Ints]]:
         yield int(ordered[start]), positions[start:stop]
 
 
-def offsets(lengths: Ints) -> Ints:
+def offsets(lengths: Ints | Flags) -> Ints:
     """Turn row lengths into row bounds, as in a CSR matrix."""
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
