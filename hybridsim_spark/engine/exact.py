@@ -8,7 +8,7 @@ from typing import Literal
 from hybridsim_spark.engine.blocks import Blocks
 from hybridsim_spark.engine.census import Sample
 from hybridsim_spark.engine.direct import Pick, direct, direct_seconds, rows_per_source, selected
-from hybridsim_spark.engine.layout import TASK_SECONDS, keeps_tiles, shortlist_depth
+from hybridsim_spark.engine.layout import TASK_SECONDS, TILE_NANOSECONDS, keeps_tiles, shortlist_depth
 from hybridsim_spark.engine.selection import Selection, Tile
 from hybridsim_spark.engine.sweep import sweep
 from hybridsim_spark.engine.tiles import content_tiles, from_tiles
@@ -34,7 +34,7 @@ class Exact:
         }
         depth = shortlist_depth(selection.k, size)
         if keeps_tiles(scorer, size):
-            costs["tiles"] = size**2 * (scorer.nanoseconds / 2 + 200) * 1e-9
+            costs["tiles"] = size**2 * (scorer.nanoseconds / 2 + TILE_NANOSECONDS) * 1e-9
         elif (selection.k or selection.threshold is not None) and 8 * depth <= size:
             # Of a vertex's neighbours, this many are not in its block, and so are scored again in a halo.
             repeats = 1 if scorer.linear else min(blocks.layout.blocks, 1 + blocks.mean_degree)

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 VERTEX_BYTES, ARC_BYTES = 16, 12
 TASK_SECONDS = 2.0  # less work than this is not worth a task
 LEAST_SLICE = 16
+TILE_NANOSECONDS = 450  # to keep, shuffle and average one content score
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,11 @@ def shortlist_depth(k: int | None, size: int) -> int:
 
 
 def keeps_tiles(scorer: Scorer, size: int) -> bool:
-    """Whether a content score costs more to compute twice than to send through a shuffle."""
-    return scorer.by_rows or (not scorer.linear and scorer.nanoseconds >= (400 if size <= 20_000 else 4000))
+    """Whether content scores cost more to compute again than to send through a shuffle."""
+    # A sweep scores each pair from both ends, and then about 1,300 more pairs for each vertex's candidates.
+    saved = scorer.nanoseconds * (0.5 + min(1, 1300 / size))
+    room = 1 if size <= 20_000 else 4  # the tiles of a large graph also fill the disks
+    return scorer.by_rows or (not scorer.linear and saved >= room * TILE_NANOSECONDS)
 
 
 def plan_layout(corpus: Corpus, fitted: Fitted) -> Layout:
@@ -134,7 +138,7 @@ def _cuts(settings: Settings, scorer: Scorer, size: int, block: int, content_byt
     else:
         vertex_bytes = max(8000.0, 200 * shortlist_depth(settings.k, size), 4 * content_bytes)
         # Each slice is sent every patch, and fills shortlists for all of its vertices.
-        least = (60_000 + 30 * content_bytes) / scorer.nanoseconds
+        least = (60_000 + 60 * content_bytes) / scorer.nanoseconds
         wanted = 0 if settings.method == "lsh" else min(seconds / TASK_SECONDS, block / least)
     cuts = max(2, math.ceil(block * vertex_bytes / settings.task_bytes), int(wanted))
     return max(1, min(cuts + cuts % 2, block // LEAST_SLICE))

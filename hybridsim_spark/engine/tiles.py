@@ -8,6 +8,7 @@ import numpy as np
 from hybridsim_spark.arrays import Floats
 from hybridsim_spark.engine.blocks import Blocks, Plan
 from hybridsim_spark.engine.direct import Pick
+from hybridsim_spark.engine.layout import Layout
 from hybridsim_spark.engine.patch import Patch
 from hybridsim_spark.engine.selection import Tile
 from hybridsim_spark.runtime.post import Letter, Mail
@@ -28,8 +29,9 @@ def from_tiles(blocks: Blocks, tiles: Mail, pick: Pick) -> Mail:
     """Call `pick` on a tile for each slice, with every vertex as a column."""
     post, layout = blocks.post, blocks.layout
     patches = blocks.patches.to_all(layout.slices)
-    halves = post.deliver(partial(_average, blocks.plan), layout.slices, blocks.slices, tiles, patches)
-    return post.deliver(partial(_symmetrise, pick), layout.slices, halves)
+    halves = post.deliver(partial(_send_halves, layout), layout.slices, blocks.slices, tiles, patches)
+    # Averaging again is quicker than sending a slice's own means through the shuffle.
+    return post.deliver(partial(_symmetrise, layout, pick), layout.slices, blocks.slices, tiles, halves, patches)
 
 
 def _score(plan: Plan, task: int, patches: list[Patch], slices: Iterable[Patch]) -> Iterator[Letter]:
@@ -47,30 +49,35 @@ def _score(plan: Plan, task: int, patches: list[Patch], slices: Iterable[Patch])
                 yield Letter("tile", other, (layout.slice_starts[mine], part.T))
 
 
-def _average(
-    plan: Plan, slice_: int, own: list[Patch], parts: list[Part], patches: Iterable[Patch]
+def _send_halves(
+    layout: Layout, slice_: int, own: list[Patch], parts: list[Part], patches: Iterable[Patch]
 ) -> Iterator[Letter]:
-    if not own:
-        return
-    layout, (queries,) = plan.layout, own
-    content, forward = np.empty((2, len(queries), layout.size))
-    eligible = np.empty(content.shape, bool)
+    for queries in own:
+        forward = _average(layout, queries, parts, patches).forward
+        for other in range(layout.slices):
+            yield Letter("half", other, forward[:, layout.numbers_of(other)].T)
+
+
+def _symmetrise(
+    layout: Layout, pick: Pick, slice_: int,
+    own: list[Patch], parts: list[Part], halves: list[Floats], patches: Iterable[Patch],
+) -> Iterator[Letter]:  # fmt: skip
+    """The halves come in the order of their senders, which is that of the columns."""
+    for queries in own:
+        backward = np.hstack(halves)
+        halves.clear()
+        yield from pick(_average(layout, queries, parts, patches)._replace(backward=backward))
+
+
+def _average(layout: Layout, queries: Patch, parts: list[Part], patches: Iterable[Patch]) -> Tile:
+    """Return a slice's tile, without its backward half. The parts are used up."""
+    content, forward = np.empty((2, layout.size, len(queries)))  # a neighbour's scores lie together
+    eligible = np.empty((len(queries), layout.size), bool)
     while parts:
         first, part = parts.pop()
-        content[:, first : first + part.shape[1]] = part
+        content[first : first + part.shape[1]] = part.T
     for patch in patches:
-        forward[:, patch.numbers] = (patch.shares @ content.T[np.concatenate([patch.numbers, patch.halo])]).T
+        forward[patch.numbers] = patch.shares @ content[np.concatenate([patch.numbers, patch.halo])]
         eligible[:, patch.numbers] = queries.eligible(patch)
-    forward[:, layout.hubs] = queries.to_hubs
-    yield Letter("half", slice_, Tile(queries.numbers, np.arange(layout.size), content, forward, np.empty(0), eligible))
-    for other in range(layout.slices):
-        yield Letter("half", other, forward[:, layout.numbers_of(other)].T)
-
-
-def _symmetrise(pick: Pick, slice_: int, halves: Iterable[Tile | Floats]) -> Iterator[Letter]:
-    """The other slices' halves come in the order of their senders, which is that of the columns."""
-    letters = list(halves)
-    backward = np.hstack([letter for letter in letters if not isinstance(letter, Tile)])
-    for letter in letters:
-        if isinstance(letter, Tile):
-            yield from pick(letter._replace(backward=backward))
+    forward[layout.hubs] = queries.to_hubs.T
+    return Tile(queries.numbers, np.arange(layout.size), content.T, forward.T, np.empty(0), eligible)

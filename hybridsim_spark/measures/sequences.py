@@ -139,7 +139,7 @@ class _Fuzz(Scorer):
         self.metric, self.function, self.distance = metric, function, distance
         self.best = 0.0 if distance else 1.0
         # Up to 64 items, the library compares several pairs in one SIMD word.
-        self.nanoseconds = 10 + length if length < 48 else 100 + 2 * length * math.ceil(length / 64)
+        self.nanoseconds = 10 + length if length < 48 else 100 + 0.7 * length * math.ceil(length / 64)
 
     def matrix(self, left: Content, right: Content) -> Floats:
         library: Any = optional("rapidfuzz", "sequences")
