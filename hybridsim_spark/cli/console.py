@@ -42,6 +42,10 @@ class Console(logging.Handler):
         self._undo.enter_context(warnings.catch_warnings(action="ignore", category=FutureWarning))
         logger.setLevel(logging.INFO)
         logger.addHandler(self)
+        # Py4J logs to the root logger. Finding no handler there, that would add one, which scrubs nothing.
+        silence = logging.NullHandler()
+        logging.root.addHandler(silence)
+        self._undo.callback(logging.root.removeHandler, silence)
         # These would print, as JSON and unscrubbed, errors that are also raised.
         for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
             logging.getLogger(name).disabled = True

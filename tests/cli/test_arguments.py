@@ -1,11 +1,13 @@
 """Flags and TOML. These need no Spark."""
 
+import sys
+
 import pytest
 
 from hybridsim_spark.cli.arguments import parse
 from hybridsim_spark.io.secrets import Secrets
 from hybridsim_spark.measures import MEASURES
-from tests.command import DEMO, ROOT, hybridsim
+from tests.command import DEMO, ROOT, hybridsim, process
 
 
 def settings_of(*arguments):
@@ -67,6 +69,18 @@ def test_bad_settings_exit_with_2_and_one_line(tmp_path, capsys, toml, flags, me
 def test_an_error_shows_no_secret(capsys, flags):
     assert hybridsim("run", DEMO, *flags) == 2
     assert "ter2" not in capsys.readouterr().err
+
+
+def test_a_library_that_logs_to_the_root_logger_opens_no_way_round_the_scrubbing():
+    program = """
+import logging
+from hybridsim_spark.cli.console import Console
+with Console():
+    logging.error("from Py4J")
+    logging.getLogger("hybridsim_spark").error("password=hunter2")
+"""
+
+    assert process(sys.executable, "-c", program).split(maxsplit=2)[2] == "ERROR password=***\n"
 
 
 @pytest.mark.parametrize("file", sorted((ROOT / "conf").glob("*.toml")), ids=lambda file: file.name)
