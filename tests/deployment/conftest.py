@@ -27,10 +27,12 @@ def free_port():
 
 def wait_until(condition, seconds=180):
     deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "timed out"
+    while time.monotonic() < deadline:
+        with suppress(FileNotFoundError, psutil.NoSuchProcess):  # what is watched may vanish in mid-look
+            if condition():
+                return
         time.sleep(0.02)
-    return found
+    pytest.fail("timed out")
 
 
 @contextmanager

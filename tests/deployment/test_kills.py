@@ -15,9 +15,11 @@ def test_a_killed_run_leaves_a_whole_result_and_its_retry_succeeds(spark, tmp_pa
         shutil.rmtree(output, ignore_errors=True)
         assert hybridsim("run", DEMO, "--output", output, "--top-k", 1) == 0
 
-        with started([*HYBRIDSIM, *retry], tmp_path / "log"):
+        with started([*HYBRIDSIM, *retry], tmp_path / "log") as first:
             wait_until(moments["writing"])
+            first.suspend()
             assert hybridsim(*retry) == 1  # the folder is taken
+            first.resume()
             wait_until(moments[moment])
 
         if (output / "report.json").exists():
