@@ -12,6 +12,7 @@ from rich.text import Text
 
 from hybridsim_spark.columns import quoted
 from hybridsim_spark.forecast import Estimate
+from hybridsim_spark.lsh.audit import rounded_down
 from hybridsim_spark.measures import MEASURES, options_of
 
 SHOWN = 8
@@ -36,7 +37,7 @@ def best_pairs(written: DataFrame, table: str, distance: bool) -> str:
 def table_list(tables: dict[str, dict[str, Any]], folder: str) -> str:
     return "\n".join(
         f"{found['rows']:,} rows in {folder}/{name}"
-        + ("" if found["recall"] is None else f" (recall {found['recall']:.3f})")
+        + ("" if found["recall"] is None else f" (recall {rounded_down(found['recall'])})")
         for name, found in tables.items()
     )
 

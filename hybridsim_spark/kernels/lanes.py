@@ -117,6 +117,12 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
     return types.void(array, types.intp), emit
 
 
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    """How many bits of a 64-bit word are set."""
+    return types.int64(word), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
 def _define(symbol: Any, instruction: str) -> None:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:

@@ -19,6 +19,11 @@ ENOUGH_PAIRS, ENOUGH_SOURCES = 1000, 100
 Z = 1.96
 
 
+def rounded_down(recall: float) -> str:
+    """Rounded up, a recall could seem to meet a target that it misses."""
+    return f"{math.floor(round(1000 * recall, 6)) / 1000:.3f}"
+
+
 @dataclass(frozen=True)
 class Recall:
     """The share of the true pairs that were found. It is None if the sample holds no true pair."""
@@ -54,7 +59,8 @@ class Recall:
     def __str__(self) -> str:
         if self.value is None:
             return f"unknown, as the sample of {self.sampled_share:.1%} of the vertices has no true pair"
-        return f"{self.value:.3f} (95% interval {self.low:.3f} to {self.high:.3f}, from {self.true_pairs:,} true pairs)"
+        interval = f"95% interval {rounded_down(self.low)} to {self.high:.3f}"
+        return f"{rounded_down(self.value)} ({interval}, from {self.true_pairs:,} true pairs)"
 
 
 @dataclass(frozen=True)

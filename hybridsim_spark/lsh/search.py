@@ -18,12 +18,14 @@ from hybridsim_spark.lsh.buckets import Banding, bucket_introductions
 from hybridsim_spark.lsh.introductions import propose
 from hybridsim_spark.lsh.leads import Leads, followers
 from hybridsim_spark.lsh.lists import Keeper, Ranked
+from hybridsim_spark.lsh.tokens import token_introductions
 from hybridsim_spark.measures import Corpus
 from hybridsim_spark.runtime.post import Handler, Letter, Mail
 
 log = logging.getLogger(__name__)
 
 RISING = 0.002  # a round that adds less recall than this is the last
+BUCKETS_REACH = 25_000  # among this many vertices, the buckets alone get close to like content
 
 
 @dataclass
@@ -49,6 +51,8 @@ class Search:
         self._table = _Track(Keeper(blocks.layout, selection), final=True)
         content = _Track(Keeper(blocks.layout, replace(selection, table="content")), final=False)
         self._content = content if self._hybrid else self._table
+        self._bands_suffice = self.banding.sufficient and not selection.k
+        self._indexed = blocks.plan.scorer.hasher.of_tokens and not self._bands_suffice
         self._followers = Mail()
         with corpus.stages.step(f"{selection.table}: audit sample"):
             self.audit = Audit.prepare(blocks, selection, sources, self.settings.seed)
@@ -93,6 +97,8 @@ class Search:
         )
         banding = replace(self.banding, bucket=self.banding.bucket * growth)
         introductions = bucket_introductions(self.blocks, banding, seed)
+        if self._indexed and self.rounds == 1:
+            introductions += token_introductions(self.blocks, limit)
         if self._hybrid:
             if not self._followers.frames:
                 with self.corpus.stages.step(f"{self.selection.table}: extend"):
@@ -100,9 +106,7 @@ class Search:
             introductions += self._led(leads.around, self._followers)
         self._step("buckets", self._content, introductions, max(2 * limit, 4 * banding.bucket))
 
-        # On a larger graph, like content is more steps away.
-        passes = max(2, round(math.log2(self.blocks.layout.size / 25_000)))
-        for _ in range(0 if banding.sufficient and not self.selection.k else passes):
+        for _ in range(self._content_passes()):
             if not self._hybrid:
                 yield
             self._step("refine content", self._content, self._led(leads.descend, self._content.lists), limit)
@@ -115,6 +119,14 @@ class Search:
                     introductions = self._led(leads.borrow, self._content.lists, self._table.lists)
                 self._step("refine", self._table, introductions, limit)
         yield
+
+    def _content_passes(self) -> int:
+        """The more of the graph lies beyond the first step's reach, the more steps away like content is."""
+        if self._bands_suffice:
+            return 0
+        layout = self.blocks.layout
+        reach = max(BUCKETS_REACH, layout.size / layout.blocks if self._indexed else 0)
+        return max(2, round(math.log2(layout.size / reach)))
 
     def _led(self, lead: Handler, *inputs: Mail) -> Mail:
         return self.blocks.post.deliver(lead, self.blocks.layout.slices, *inputs)

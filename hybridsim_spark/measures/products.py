@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,6 +16,8 @@ ROUNDING = 2.0**-24  # the relative error of one float32 operation
 
 
 class MinHash:
+    of_tokens = True
+
     def agreement(self, score: float) -> float:
         return min(score, 1.0)
 
@@ -26,7 +29,10 @@ class MinHash:
         return filled, hashing.min_hash_keys(content, bands, rows, seed)[filled]
 
 
+@dataclass(frozen=True)
 class Hyperplanes:
+    of_tokens: bool
+
     def agreement(self, score: float) -> float:
         return 1 - math.acos(max(-1.0, min(score, 1.0))) / math.pi
 
@@ -81,7 +87,7 @@ class DenseProduct(Scorer):
     linear = True
     scratch = 0
     strip_type = np.float32
-    hasher = Hyperplanes()
+    hasher = Hyperplanes(of_tokens=False)
     TILE = (2048, 8 * WIDTH)
 
     def __init__(self, width: int) -> None:

@@ -58,6 +58,10 @@ class Strip(NamedTuple):
 class Hasher(Protocol):
     """A family of locality-sensitive hashes."""
 
+    @property
+    def of_tokens(self) -> bool:
+        """Whether the contents are bags of tokens, which can also be indexed."""
+
     def agreement(self, score: float) -> float:
         """The chance that one hash agrees on two contents with this score."""
 
@@ -149,6 +153,10 @@ class Converted(Scorer):
 @dataclass(frozen=True)
 class _FlippedHasher:
     inner: Hasher
+
+    @property
+    def of_tokens(self) -> bool:
+        return self.inner.of_tokens
 
     def agreement(self, score: float) -> float:
         return self.inner.agreement(1 - score)

@@ -62,7 +62,8 @@ class Cosine(WeightedMeasure):
             return features.fitted(DenseProduct(features.width), unit=True)
         tokens = features.entries / corpus.vertices.size
         return features.fitted(
-            SparseProduct(tokens, ratio=False, narrow=not features.signed, hasher=Hyperplanes()), unit=True
+            SparseProduct(tokens, ratio=False, narrow=not features.signed, hasher=Hyperplanes(of_tokens=True)),
+            unit=True,
         )
 
 

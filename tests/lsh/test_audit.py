@@ -21,6 +21,11 @@ def test_the_interval_covers_the_truth_when_misses_come_together():
     assert 0.92 <= np.mean([recall.low <= hits.sum() / counts.sum() <= recall.high for recall in recalls]) <= 0.99
 
 
+@pytest.mark.parametrize(("hits", "shown"), [(9499, "0.949"), (9500, "0.950"), (2900, "0.290")])
+def test_recall_is_never_shown_rounded_up(hits, shown):
+    assert str(Recall.of(np.array([hits]), np.array([10_000]), 1.0)).startswith(shown)
+
+
 def test_a_sample_without_true_pairs_claims_nothing():
     assert Recall.of(np.empty(0), np.empty(0), 0.1).value is None
 

@@ -1,4 +1,5 @@
 import logging
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -45,12 +46,23 @@ def test_scores_are_exact_and_recall_is_as_reported(spark, graph, measure, table
 
 def test_a_missed_target_is_said_or_fails_the_run(spark, graph, caplog):
     poor = {"method": "lsh", "threshold": 0.7, "bands": 1, "rows": 30, "max_rounds": 1}
+    graph = replace(graph, contents=[[word % 60 for word in words] for words in graph.contents])  # no token is rare
 
     with caplog.at_level(logging.WARNING):
         assert graph.job(spark, **poor).table("content").notes["recall"] < 0.9
     assert "The target of 0.95 was not reached" in caplog.text
     with pytest.raises(RunError, match=r"min_recall is 0\.9"):
         graph.job(spark, min_recall=0.9, **poor).table("content")
+
+
+def test_weak_matches_on_rare_tokens_are_found_without_the_bands(spark):
+    twins = [[-1 - v // 2, -1000 - v // 2, *range(30 * v, 30 * v + 30)] for v in range(400)]
+    job = Graph(list(range(400)), twins, [(0, 399)]).job(spark, method="lsh", top_k=1, bands=1, task_memory=0.1)
+
+    rows = job.with_ids(job.table("content").numbered).toPandas()
+
+    assert job.blocks.layout.blocks > 1
+    assert (rows.src // 2 == rows.dst // 2).sum() >= 400 - 2 * job.blocks.layout.blocks
 
 
 def test_a_giant_bucket_and_a_hub_are_capped_and_counted(spark):
