@@ -68,6 +68,26 @@ def scaling(folder: Path) -> Figures:
             yield {"method": method, "vertices": size} | found
 
 
+def awkward(folder: Path) -> Figures:
+    vertices, edges = generate(20_000)
+    words, others = vertices["words"], np.arange(1, len(vertices))
+    graphs = {
+        "usual": (vertices, edges),
+        "equal": (pa.table({"id": vertices["id"], "words": [words[0].as_py()] * len(words)}), edges),
+        "star": (vertices, pa.table({"src": np.zeros_like(others), "dst": others})),
+    }
+    for name, graph in graphs.items():
+        for method in SCALES:
+            found = hybridsim(write(folder, *graph), "--content", "words", "--method", method)
+            yield {"graph": name, "method": method} | found
+
+
+def blocks(folder: Path) -> Figures:
+    graph = write(folder, *generate(SIZE))
+    for method in SCALES:
+        yield {"method": method} | hybridsim(graph, "--content", "words", "--method", method, "--task-memory", 80)
+
+
 BENCHMARKS: dict[str, Callable[[Path], Figures]] = {
     "jaccard": partial(sparse, "jaccard", peers.scipy_jaccard),
     "cosine": partial(sparse, "cosine", peers.topn_cosine),
@@ -78,6 +98,8 @@ BENCHMARKS: dict[str, Callable[[Path], Figures]] = {
     "recall": lambda _: warm.recalls(data()),
     "gains": lambda _: warm.gains(data()),
     "scaling": scaling,
+    "awkward": awkward,
+    "blocks": blocks,
 }
 PLOTS = {"scaling": plots.scaling, "gains": plots.gains}
 
