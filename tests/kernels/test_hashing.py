@@ -14,8 +14,8 @@ def test_bands_agree_as_often_as_the_theory_says(rows, shared):
     dense = np.array([np.isin(np.arange(100), document) for document in documents], float)
     families = [
         (MinHash(), packed(documents), shared / (100 - shared)),
-        (Hyperplanes(), packed(documents, "cosine"), shared / 50),
-        (Hyperplanes(), dense, shared / 50),
+        (Hyperplanes(of_tokens=True), packed(documents, "cosine"), shared / 50),
+        (Hyperplanes(of_tokens=False), dense, shared / 50),
     ]
 
     for hasher, content, score in families:
