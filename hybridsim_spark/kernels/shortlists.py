@@ -8,10 +8,11 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from hybridsim_spark.arrays import Flags, Floats, Ints
 from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.kernels.jit import inlined, kernel
-from hybridsim_spark.kernels.lanes import above, load
+from hybridsim_spark.kernels.lanes import above, load, prefetch
 
 WIDTH = 64
 NOBODY = -1
+AHEAD = 4  # how many lists ahead reads are announced
 
 
 class Shortlists(NamedTuple):
@@ -91,13 +92,26 @@ def offer(
     query_values, query_partners = queries.lists
     target_values, target_partners = targets.lists
     query_cutoffs, target_cutoffs = queries.cutoffs, targets.cutoffs
+    hopeful = np.empty(len(strip), np.int64)
     for column in range(0, count, WIDTH):
         first = first_query + column
         real, eligible = 0, np.int64(0)
         for lane in range(min(WIDTH, count - column)):
             real |= 1 << lane
             eligible |= np.int64(queries.eligible[first + lane]) << lane
+        # Most rows offer nothing. Finding the others first takes no branch, and lets their lists be fetched early.
+        found = 0
         for row in range(len(strip)):
+            values = load(strip, row * strip.shape[1] + column, WIDTH)
+            for_queries = above(values, load(query_cutoffs, first, WIDTH))
+            hopeful[found] = row
+            found += (for_queries | above(values, target_cutoffs[first_target + row])) != 0
+        for place in range(found):
+            coming = (first_target + hopeful[min(place + AHEAD, found - 1)]) * target_values.shape[1]
+            for line in range(2):
+                prefetch(target_values, coming + 16 * line)
+                prefetch(target_partners, coming + 16 * line)
+            row = hopeful[place]
             target = first_target + row
             values = load(strip, row * strip.shape[1] + column, WIDTH)
             for_queries = above(values, load(query_cutoffs, first, WIDTH)) & real * targets.eligible[target]
