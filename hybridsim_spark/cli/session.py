@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from hybridsim_spark.errors import InputError, RunError
 from hybridsim_spark.runtime.stages import is_local
 
 GIB = 2**30
+DAEMON = "hybridsim_spark.runtime.daemon"
 JAVA_OPTIONS = (
     # Few, long tasks want throughput. Spark loads so many classes that the default room costs full collections.
     "-XX:+UseParallelGC -XX:MetaspaceSize=256m -XX:+IgnoreUnrecognizedVMOptions -XX:+UseTransparentHugePages "
@@ -32,7 +34,7 @@ def local_defaults() -> dict[str, str]:
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.ui.enabled": "false",
-        "spark.python.daemon.module": "hybridsim_spark.runtime.daemon",
+        "spark.python.daemon.module": DAEMON,
         "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
     }
 
@@ -50,6 +52,16 @@ def session(settings: CommandSettings, packages: str | None = None) -> Iterator[
         yield spark
     finally:
         spark.stop()
+
+
+@contextmanager
+def early_daemon(spark: SparkSession) -> Iterator[None]:
+    """Start the workers' daemon during the first steps, which need no Python and leave a core idle."""
+    with ThreadPoolExecutor(1) as pool:
+        if spark.conf.get("spark.python.daemon.module", None) == DAEMON:
+            # Its outcome is not read: the first real task would meet the same fault, and report it.
+            pool.submit(lambda: spark.range(0, 1, 1, 1).mapInArrow(lambda batches: batches, "id long").collect())
+        yield
 
 
 def _start(settings: CommandSettings, packages: str | None) -> SparkSession:

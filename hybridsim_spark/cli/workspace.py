@@ -17,7 +17,7 @@ from pyspark.sql import DataFrame
 from hybridsim_spark.cli.config import CommandSettings
 from hybridsim_spark.cli.console import Console
 from hybridsim_spark.cli.inputs import read_graph, refuse_overlap
-from hybridsim_spark.cli.session import session
+from hybridsim_spark.cli.session import early_daemon, session
 from hybridsim_spark.io.output import Output
 from hybridsim_spark.io.reader import Reader
 from hybridsim_spark.io.secrets import reportable
@@ -117,6 +117,7 @@ def workspace(
             {name: value for name, value in spark.sparkContext.getConf().getAll() if name.startswith("spark.hadoop.")}
         )
         stack.enter_context(workers(spark))
+        stack.enter_context(early_daemon(spark))
         space = Workspace(settings, Stages(spark), console, started)
         stack.callback(lambda: space.stages.release())
         if outputs and settings.output:
