@@ -10,9 +10,9 @@ from pyspark.sql import DataFrame
 from hybridsim_spark.errors import InputError
 from hybridsim_spark.forecast import Estimate
 from hybridsim_spark.job import Inputs, Job
-from hybridsim_spark.runtime.stages import Stages
-from hybridsim_spark.runtime.workers import workers
 from hybridsim_spark.settings import Settings, Table, convert
+from hybridsim_spark.spark.stages import Stages
+from hybridsim_spark.spark.workers import workers
 
 
 def hybrid_similarity(

@@ -19,7 +19,7 @@ from hybridsim_spark.engine.selection import Selection
 from hybridsim_spark.lsh.audit import FIRST_SAMPLE
 from hybridsim_spark.measures import Corpus
 from hybridsim_spark.measures.scorer import Blend
-from hybridsim_spark.runtime.post import Letter
+from hybridsim_spark.spark.post import Letter
 
 log = logging.getLogger(__name__)
 

@@ -20,9 +20,9 @@ from hybridsim_spark.graph import Vertices, clean_edges, number_vertices
 from hybridsim_spark.graph.edges import select_ends
 from hybridsim_spark.lsh import Search
 from hybridsim_spark.measures import Corpus, Fitted, Measure
-from hybridsim_spark.runtime.post import Mail
-from hybridsim_spark.runtime.stages import Stages
 from hybridsim_spark.settings import Settings, Table
+from hybridsim_spark.spark.post import Mail
+from hybridsim_spark.spark.stages import Stages
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from hybridsim_spark.job import Inputs, Job
-from hybridsim_spark.runtime.stages import Stages
 from hybridsim_spark.settings import Settings
+from hybridsim_spark.spark.stages import Stages
 from tests.oracle import Oracle, jaccard, pairwise
 
 

@@ -7,8 +7,8 @@ from sklearn.metrics import normalized_mutual_info_score
 
 from hybridsim_spark import cluster, evaluate
 from hybridsim_spark.job import Inputs, Job
-from hybridsim_spark.runtime.stages import Stages
 from hybridsim_spark.settings import Settings
+from hybridsim_spark.spark.stages import Stages
 
 TABLES = ("content", "contextual", "combined")
 slow = pytest.mark.slow

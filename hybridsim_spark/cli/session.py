@@ -12,10 +12,10 @@ from pyspark.sql import SparkSession
 
 from hybridsim_spark.cli.config import CommandSettings
 from hybridsim_spark.errors import InputError, RunError
-from hybridsim_spark.runtime.stages import is_local
+from hybridsim_spark.spark.stages import is_local
 
 GIB = 2**30
-DAEMON = "hybridsim_spark.runtime.daemon"
+DAEMON = "hybridsim_spark.spark.daemon"
 JAVA_OPTIONS = (
     # Few, long tasks want throughput. Spark loads so many classes that the default room costs full collections.
     "-XX:+UseParallelGC -XX:MetaspaceSize=256m -XX:+IgnoreUnrecognizedVMOptions -XX:+UseTransparentHugePages "

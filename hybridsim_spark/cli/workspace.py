@@ -24,8 +24,8 @@ from hybridsim_spark.io.secrets import reportable
 from hybridsim_spark.io.store import Location
 from hybridsim_spark.job import Job
 from hybridsim_spark.measures import options_of
-from hybridsim_spark.runtime.stages import Stages, is_local, literal
-from hybridsim_spark.runtime.workers import workers
+from hybridsim_spark.spark.stages import Stages, is_local, literal
+from hybridsim_spark.spark.workers import workers
 from hybridsim_spark.version import __version__
 
 # These change how a run goes and not what it makes, so a retry may differ in them.

@@ -15,7 +15,7 @@ from hybridsim_spark.engine.layout import Layout, plan_layout
 from hybridsim_spark.engine.patch import Patch
 from hybridsim_spark.measures import Corpus, Fitted, Scorer
 from hybridsim_spark.measures.scorer import MATRIX_CELLS, Content, Neighbourhoods, concatenate
-from hybridsim_spark.runtime.post import Letter, Mail, Post
+from hybridsim_spark.spark.post import Letter, Mail, Post
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from hybridsim_spark.arrays import Flags, Floats, Ints, scramble, split_keys
 from hybridsim_spark.engine.blocks import Blocks, Plan
 from hybridsim_spark.engine.direct import direct, rows_per_source, selected
 from hybridsim_spark.engine.selection import Selection, Tile
-from hybridsim_spark.runtime.post import Letter
+from hybridsim_spark.spark.post import Letter
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from hybridsim_spark.engine.blocks import Blocks, Plan
 from hybridsim_spark.engine.layout import TASK_SECONDS
 from hybridsim_spark.engine.patch import Patch
 from hybridsim_spark.engine.selection import Scored, Selection, Tile
-from hybridsim_spark.runtime.post import Letter, Mail
+from hybridsim_spark.spark.post import Letter, Mail
 
 CELL_BYTES = 64  # the working memory for one pair of a tile
 MOST_CELLS = 1 << 21  # larger tiles only leave the cache

@@ -12,7 +12,7 @@ from hybridsim_spark.engine.layout import TASK_SECONDS, TILE_NANOSECONDS, keeps_
 from hybridsim_spark.engine.selection import Selection, Tile
 from hybridsim_spark.engine.sweep import sweep
 from hybridsim_spark.engine.tiles import content_tiles, from_tiles
-from hybridsim_spark.runtime.post import Letter, Mail
+from hybridsim_spark.spark.post import Letter, Mail
 
 Route = Literal["direct", "sweep", "tiles"]
 

@@ -11,7 +11,7 @@ from hybridsim_spark.arrays import Ints, groups, pair_keys, run_bounds, split_ke
 from hybridsim_spark.engine.blocks import Blocks, Plan
 from hybridsim_spark.engine.scoring import forward_scored, score
 from hybridsim_spark.engine.selection import DIGITS, Scored, Selection
-from hybridsim_spark.runtime.post import Letter, Mail
+from hybridsim_spark.spark.post import Letter, Mail
 
 SCORES = ("content", "neighbor", "contextual", "combined")
 BATCH_ROWS = 100_000

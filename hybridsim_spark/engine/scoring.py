@@ -16,7 +16,7 @@ from hybridsim_spark.arrays import Floats, Ints, distinct, groups, split_keys
 from hybridsim_spark.engine.blocks import Blocks, Plan
 from hybridsim_spark.engine.patch import Patch
 from hybridsim_spark.engine.selection import Scored
-from hybridsim_spark.runtime.post import Handler, Letter, Mail
+from hybridsim_spark.spark.post import Handler, Letter, Mail
 
 PAIR_BYTES = 64  # the working memory for one pair's forward half
 BACKWARD_PAIRS = 1_000_000

@@ -23,7 +23,7 @@ from hybridsim_spark.engine.scoring import score
 from hybridsim_spark.engine.selection import SLACK, Scored, Selection
 from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.kernels.shortlists import NOBODY, Shortlists, Side, offer
-from hybridsim_spark.runtime.post import Letter, Mail
+from hybridsim_spark.spark.post import Letter, Mail
 
 
 def sweep(blocks: Blocks, selection: Selection) -> Mail:

@@ -11,7 +11,7 @@ from hybridsim_spark.engine.direct import Pick
 from hybridsim_spark.engine.layout import Layout
 from hybridsim_spark.engine.patch import Patch
 from hybridsim_spark.engine.selection import Tile
-from hybridsim_spark.runtime.post import Letter, Mail
+from hybridsim_spark.spark.post import Letter, Mail
 
 Part = tuple[int, Floats]  # a first column, and a slice's scores from that column on
 

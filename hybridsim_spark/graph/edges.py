@@ -9,8 +9,8 @@ from pyspark.sql import functions as F
 from hybridsim_spark.columns import column, find_ends, quoted, steady
 from hybridsim_spark.errors import InputError
 from hybridsim_spark.graph.vertices import Vertices, rounded_id
-from hybridsim_spark.runtime.stages import Stages
 from hybridsim_spark.settings import Settings
+from hybridsim_spark.spark.stages import Stages
 
 log = logging.getLogger(__name__)
 

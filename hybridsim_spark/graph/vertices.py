@@ -10,7 +10,7 @@ from pyspark.sql import types as T
 
 from hybridsim_spark.columns import find, quoted
 from hybridsim_spark.errors import InputError
-from hybridsim_spark.runtime.stages import Stages
+from hybridsim_spark.spark.stages import Stages
 
 MOST_VERTICES = 2**31 - 1
 BROADCAST_BYTES = 8 * 2**20

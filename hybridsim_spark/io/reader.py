@@ -14,7 +14,7 @@ from hybridsim_spark.errors import InputError
 from hybridsim_spark.io.records import Wanted, delimited, json_lines
 from hybridsim_spark.io.store import Location
 from hybridsim_spark.io.textfiles import TextTable, read_text
-from hybridsim_spark.runtime.stages import Stages, literal
+from hybridsim_spark.spark.stages import Stages, literal
 
 log = logging.getLogger(__name__)
 

@@ -18,7 +18,7 @@ from hybridsim_spark.columns import find, plain
 from hybridsim_spark.errors import InputError
 from hybridsim_spark.io.cells import Cells, nested
 from hybridsim_spark.io.records import Record, Wanted
-from hybridsim_spark.runtime.stages import Stages
+from hybridsim_spark.spark.stages import Stages
 
 Parser = Callable[[Iterable[str], str, Wanted], Iterator[Record]]
 

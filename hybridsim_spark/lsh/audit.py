@@ -12,7 +12,7 @@ from hybridsim_spark.engine.blocks import Blocks
 from hybridsim_spark.engine.census import Census, Sample, take_census
 from hybridsim_spark.engine.selection import SLACK, Selection
 from hybridsim_spark.lsh.lists import Ranked
-from hybridsim_spark.runtime.post import Letter, Mail
+from hybridsim_spark.spark.post import Letter, Mail
 
 FIRST_SAMPLE = 300
 ENOUGH_PAIRS, ENOUGH_SOURCES = 1000, 100

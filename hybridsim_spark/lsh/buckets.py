@@ -13,8 +13,8 @@ from hybridsim_spark.engine.patch import Patch
 from hybridsim_spark.engine.selection import Selection
 from hybridsim_spark.lsh.introductions import Dropped, introduce, members
 from hybridsim_spark.measures.scorer import Hasher
-from hybridsim_spark.runtime.post import Letter, Mail
 from hybridsim_spark.settings import Settings
+from hybridsim_spark.spark.post import Letter, Mail
 
 ENTRY_BYTES = 250  # the working memory for one vertex in one band
 TOP_K_BANDS = 32

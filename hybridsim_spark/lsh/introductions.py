@@ -17,7 +17,7 @@ from hybridsim_spark.engine.layout import Layout
 from hybridsim_spark.engine.selection import PENDING_PAIRS
 from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.kernels.votes import most_voted
-from hybridsim_spark.runtime.post import Letter
+from hybridsim_spark.spark.post import Letter
 
 Members: TypeAlias = sparse.csr_array  # (groups, n) float32 weights
 

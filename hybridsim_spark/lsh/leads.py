@@ -14,7 +14,7 @@ from hybridsim_spark.engine.selection import Selection
 from hybridsim_spark.lsh.introductions import Allowance, Dropped, Members, introduce, members
 from hybridsim_spark.lsh.lists import Ranked
 from hybridsim_spark.measures import Corpus
-from hybridsim_spark.runtime.post import Letter, Mail
+from hybridsim_spark.spark.post import Letter, Mail
 
 
 def followers(corpus: Corpus, blocks: Blocks) -> Mail:

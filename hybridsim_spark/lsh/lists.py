@@ -10,7 +10,7 @@ from hybridsim_spark.arrays import Flags, Floats, Ints, groups, pair_keys, run_b
 from hybridsim_spark.engine.layout import Layout
 from hybridsim_spark.engine.patch import Patch
 from hybridsim_spark.engine.selection import PENDING_PAIRS, Scored, Selection, top_of_sources
-from hybridsim_spark.runtime.post import Letter
+from hybridsim_spark.spark.post import Letter
 
 
 class Ranked(NamedTuple):

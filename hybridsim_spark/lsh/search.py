@@ -20,7 +20,7 @@ from hybridsim_spark.lsh.leads import Leads, followers
 from hybridsim_spark.lsh.lists import Keeper, Ranked
 from hybridsim_spark.lsh.tokens import token_introductions
 from hybridsim_spark.measures import Corpus
-from hybridsim_spark.runtime.post import Handler, Letter, Mail
+from hybridsim_spark.spark.post import Handler, Letter, Mail
 
 log = logging.getLogger(__name__)
 

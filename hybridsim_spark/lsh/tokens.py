@@ -15,7 +15,7 @@ from hybridsim_spark.engine.patch import Patch
 from hybridsim_spark.engine.selection import PENDING_PAIRS
 from hybridsim_spark.kernels.postings import Postings, sharing_most
 from hybridsim_spark.lsh.introductions import introduce, members
-from hybridsim_spark.runtime.post import Letter, Mail
+from hybridsim_spark.spark.post import Letter, Mail
 
 READ_SHARE, FEWEST_READS, MOST_READS = 1 / 50, 1000, 20_000  # index entries for a vertex, by the block's size
 VOTES = 10  # for each unit of cosine, so that a partner outvotes those that only share a bucket

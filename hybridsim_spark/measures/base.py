@@ -18,8 +18,8 @@ from hybridsim_spark.arrays import Floats, Ints, offsets
 from hybridsim_spark.errors import InputError
 from hybridsim_spark.graph import Edges, Vertices
 from hybridsim_spark.measures.scorer import Content, Scorer
-from hybridsim_spark.runtime.stages import Stages
 from hybridsim_spark.settings import Checked, Settings, setting
+from hybridsim_spark.spark.stages import Stages
 
 MOST_CONTENT_BYTES = 16 * 2**20  # of one vertex, once packed
 

@@ -21,8 +21,8 @@ from hybridsim_spark.mining.labels import labels_of
 from hybridsim_spark.mining.matrices import holds_distances
 from hybridsim_spark.mining.power import power_clusters
 from hybridsim_spark.mining.spectral import spectral_clusters
-from hybridsim_spark.runtime.stages import Stages
 from hybridsim_spark.settings import Settings, Table, convert
+from hybridsim_spark.spark.stages import Stages
 
 log = logging.getLogger(__name__)
 

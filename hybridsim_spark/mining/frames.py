@@ -7,7 +7,7 @@ import pyspark
 from pyspark.sql import DataFrame, SparkSession
 
 from hybridsim_spark.errors import RunError
-from hybridsim_spark.runtime.stages import Stages
+from hybridsim_spark.spark.stages import Stages
 
 PROPAGATION_STEPS = 10
 

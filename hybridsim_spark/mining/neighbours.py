@@ -15,7 +15,7 @@ from hybridsim_spark.engine.direct import by_slice, marked
 from hybridsim_spark.engine.rows import to_rows
 from hybridsim_spark.engine.selection import DIGITS, Scored, Selection, Tile
 from hybridsim_spark.job import Job
-from hybridsim_spark.runtime.post import Letter
+from hybridsim_spark.spark.post import Letter
 
 
 def nearest_at_any(job: Job, sample: Sample, weights: Sequence[float], k: int) -> DataFrame:

@@ -17,8 +17,8 @@ from scipy import linalg, sparse
 from hybridsim_spark.arrays import Floats, Ints, distinct, groups, scramble
 from hybridsim_spark.columns import steady
 from hybridsim_spark.measures.features import unit_rows
-from hybridsim_spark.runtime.post import Letter, Post
-from hybridsim_spark.runtime.stages import Stages
+from hybridsim_spark.spark.post import Letter, Post
+from hybridsim_spark.spark.stages import Stages
 
 ITERATIONS = 20
 SPARE_VECTORS = 24  # a wider block converges sooner

@@ -14,9 +14,9 @@ from hybridsim_spark import cluster, evaluate
 from hybridsim_spark.cli.config import CommandSettings
 from hybridsim_spark.cli.session import session
 from hybridsim_spark.job import Inputs, Job
-from hybridsim_spark.runtime.stages import Stages
-from hybridsim_spark.runtime.workers import workers
 from hybridsim_spark.settings import Settings, Table
+from hybridsim_spark.spark.stages import Stages
+from hybridsim_spark.spark.workers import workers
 
 Figures = dict[str, Any]
 

@@ -4,8 +4,8 @@ import pytest
 
 from hybridsim_spark import InputError
 from hybridsim_spark.graph import clean_edges, number_vertices
-from hybridsim_spark.runtime.stages import Stages
 from hybridsim_spark.settings import Settings
+from hybridsim_spark.spark.stages import Stages
 
 BIG = 2**53
 

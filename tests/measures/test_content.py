@@ -8,8 +8,8 @@ import pytest
 
 from hybridsim_spark import InputError, hybrid_similarity, measures
 from hybridsim_spark.job import Inputs, Job
-from hybridsim_spark.runtime.stages import Stages
 from hybridsim_spark.settings import Settings
+from hybridsim_spark.spark.stages import Stages
 from tests.graphs import Graph, frame
 
 NAN = float("nan")

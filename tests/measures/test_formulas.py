@@ -13,8 +13,8 @@ from pyspark.sql import types as T
 
 from hybridsim_spark import measures
 from hybridsim_spark.job import Inputs, Job
-from hybridsim_spark.runtime.stages import Stages
 from hybridsim_spark.settings import Settings
+from hybridsim_spark.spark.stages import Stages
 from tests.graphs import frame, tangled_edges
 from tests.measures import formulas as f
 from tests.oracle import Oracle, cosines, jaccard, pairwise

@@ -17,7 +17,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from hybridsim_spark.errors import InputError, RunError
-from hybridsim_spark.runtime.stages import is_local
+from hybridsim_spark.spark.stages import is_local
 
 PACKAGE = Path(__file__).parents[1]
 

@@ -1,9 +1,9 @@
 import numpy as np
 from pyspark import TaskContext
 
-from hybridsim_spark.runtime import post
-from hybridsim_spark.runtime.post import Letter, Post
-from hybridsim_spark.runtime.stages import Stages
+from hybridsim_spark.spark import post
+from hybridsim_spark.spark.post import Letter, Post
+from hybridsim_spark.spark.stages import Stages
 
 
 def test_large_letters_arrive_whole_and_in_the_order_of_their_senders(spark):

@@ -24,7 +24,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from hybridsim_spark.arrays import offsets
-from hybridsim_spark.runtime.stages import Stages
+from hybridsim_spark.spark.stages import Stages
 
 # Spark 3.5 puts 10,000 rows in a batch whatever their size, so letters travel in small fragments.
 FRAGMENT = 16 * 1024
