@@ -23,6 +23,12 @@ def find(name: str, present: Sequence[str], table: str) -> str:
     raise InputError(no_column(name, present, table))
 
 
+def find_root(name: str, present: Sequence[str], table: str) -> str:
+    """Like `find`, but for a struct's member, such as meta.tags, return the struct's column."""
+    root, known = name.partition(".")[0], set(map(plain, present))
+    return find(root if plain(name) not in known and plain(root) in known else name, present, table)
+
+
 def no_column(name: str, present: Sequence[str], table: str) -> str:
     listed = ", ".join(column[:60] for column in present[:40]) + (", ..." if len(present) > 40 else "")
     return f'{table} has no column "{name}".{suggest(name, present)} Its columns: {listed}.'

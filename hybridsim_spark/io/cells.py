@@ -1,37 +1,189 @@
-"""Giving a text file's content columns their types: lists, maps, numbers, dates, or else text."""
+"""What a text file's cells hold: lists, maps, numbers, dates, or else text. The patterns are RE2's, for DuckDB."""
 
 import ast
+import csv
 import json
 import re
 import warnings
 from contextlib import suppress
-from typing import Any
+from typing import Any, NoReturn
 
-from pyspark.sql import Column, Row
-from pyspark.sql import functions as F
+import duckdb
 
 from hybridsim_spark.errors import InputError
 
-_GROUP = r"[ '’\u00a0\u202f]"
-_NOTHING = r"(?i)^(na|n/a|#n/a|nan|null|none|\\N|<na>|nat)$"
-_DATE = r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?$"
-# Meant as a number or a date, but not in a form that can be read safely.
+
+def _number(point: str, group: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}(([{group}]|{_GROUP})\d{{3}})+"
+    return rf"[-+−]?((({grouped}|\d+)([{point}]\d*)?|[{point}]\d+)(e[-+]?\d+)?|inf(inity)?)"
+
+
+def _series(item: str) -> str:
+    """Items with one kind of separator between them."""
+    return rf"\s*{item}((\s*,\s*{item})*|(\s*;\s*{item})*|(\s*\|\s*{item})*|(\s+{item})*)\s*"
+
+
+_GROUP = "[ '’\u00a0\u202f]"
+_NOTHING = ("na", "n/a", "#n/a", "nan", "null", "none", "\\n", "<na>", "nat")
+_POINT, _COMMA = _number(".", ","), _number(",", ".")
+_DATE = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?)?"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+# Meant as a number or a date, but not in a form that can be read safely.
 _UNCLEAR = (
-    r"(?i)^([-+(]?[$€£] ?-?[\d.,]+\)?|[-+]?[\d.,]+ ?[%$€£]|\([\d.,]+\)|[\d.,]+-"
-    rf"|(\d{{1,4}}[-/.]\d\d?[-/.]|\d\d?[- ]{_MONTH}[- ]|{_MONTH} \d\d?,? )\d{{2,4}}( [\d:]+)?)$"
+    r"[-+(]?[$€£] ?-?[\d.,]+\)?|[-+]?[\d.,]+ ?[%$€£]|\([\d.,]+\)|[\d.,]+-"
+    rf"|(\d{{1,4}}[-/.]\d\d?[-/.]|\d\d?[- ]{_MONTH}[- ]|{_MONTH} \d\d?,? )\d{{2,4}}( [\d:]+)?"
 )
+_INTEGER = r"[-+]?(0|[1-9]\d{0,17})"  # with more digits or a leading zero, it is a code
+_INTEGERS = _series(rf"({_INTEGER}|null|none)")
+_FLOATS = _series(rf"({_INTEGER}|[-+]?((\d+\.\d*|\.\d+)(e[-+]?\d+)?|\d+e[-+]?\d+|nan|inf(inity)?)|null|none)")
+# What NumPy, PyTorch, R, Scala, Julia and SQL print round a vector or its numbers.
+_CALL = r"(array|tensor|c|list|vector|densevector|arrayseq|wrappedarray|float\d\d|np\.\w+)"
+_CALLED = rf"^[(\[]?{_CALL}[(\[]"
+_WRAPPING = rf",\s*(dtype|device|grad_fn)=[^)]*|{_CALL}?[(\[]|[)\]{{}}<>]"
+# Several decimals and no words: a vector, though in no form that is known.
+_SIGNS = r"([^\pL]|e)*"
+_DECIMALS = rf"([\w.]+[(\[{{])?{_SIGNS}\d[.,]\d{_SIGNS}[\s;|,:/]{_SIGNS}\d[.,]\d{_SIGNS}"
+# Every cell that is more than text starts so.
+_NOT_PROSE = rf"^([-+−\d.,$€£(\[{{<]|(inf|nan|null|none)\b|infinity|{_MONTH} \d|[\w.]+[(\[{{])"
+
+_POSTGRES_ITEM = r'(?:"(?:[^"\\]|\\.)*"|[^\s"\',{}]+(?:\'[^\s",{}]*)*)'
+_POSTGRES_ARRAY = re.compile(rf"\{{{_POSTGRES_ITEM}(?:,{_POSTGRES_ITEM})*\}}")
 _BARE_NUMBERS = re.compile(r"\[[-+\d.e\s,;]*\d[-+\d.e\s,;]*\]|\[.*\b(nan|inf)\b.*\]", re.IGNORECASE | re.DOTALL)
-_NESTED_TYPES = {
-    "map": "map<string,double>",
-    "texts": "array<string>",
-    "floats": "array<double>",
-    "integers": "array<bigint>",
-}
+_TYPES = {"map": "map(varchar, double)", "texts": "varchar[]", "floats": "double[]", "integers": "bigint[]"}
+
+
+class Cells:
+    """One text column of the DuckDB table `cells`. The methods return SQL for its values."""
+
+    def __init__(self, db: duckdb.DuckDBPyConnection, column: str, title: str, file: str) -> None:
+        self.db, self.column, self.title, self.file = db, column, title, file
+        nothing = ", ".join(map(_quoted, _NOTHING))
+        self.value = f"if(strlen({column}) < 5 and lower({column}) in ({nothing}), null, {column})"
+
+    def attribute(self) -> str:
+        """For a condition on rows: numbers if all cells plainly are, and otherwise text."""
+        integer, number = self._is(_INTEGER), self._is(rf"{_INTEGER}(\.\d*)?(e[-+]?\d+)?|[-+]?\.\d+")
+        filled, integers, numbers = self._counts("true", integer, number)
+        if not filled or numbers < filled:
+            return self.column
+        return f"{self.value}::{'bigint' if integers == filled else 'double'}"
+
+    def content(self, *, codes: bool, semicolons: bool) -> str:
+        """Go by what most cells hold, and refuse a cell that does not fit. With `codes`, digits stay text."""
+        bracketed = f"{self.value}[1] || {self.value}[-1] in ('[]', '{{}}')"
+        filled, special = self._counts("true", f"regexp_matches({self.value}, {_quoted(_NOT_PROSE)}, 'i')")
+        if special <= filled / 2:
+            return self.column
+        if self._counts(bracketed)[0] > filled / 2 and (lists := self._lists(filled)):
+            return lists
+        if codes:
+            return self.column
+        not_number = self._example(f"not {self._is(f'{_POINT}|{_COMMA}|{_DATE}|{_UNCLEAR}')}")
+        if not_number and not self._example(f"not {self._is(_FLOATS, self._bare)}"):
+            return self._numbers_in_lists()
+        numeric, vectors = self._counts(
+            self._is(f"{_POINT}|{_COMMA}|{_DATE}|{_UNCLEAR}"),
+            f"{self._is(_DECIMALS)} or {self._is(_FLOATS, self._bare)}",
+        )
+        if numeric > filled / 2:
+            return self._scalars(semicolons)
+        if vectors > filled / 2:
+            self._refuse(
+                self._example(f"not {self._is(_FLOATS, self._bare)}"),
+                "cannot be read as a list of numbers, which most cells seem to be. Write each as [0.1, 0.2] or, "
+                "if these are codes or tags, use the option separator",
+            )
+        return self.column
+
+    @property
+    def _bare(self) -> str:
+        """The cell without the brackets round one flat list."""
+        value = self.value
+        called = f"regexp_matches({value}, {_quoted(_CALLED)}, 'i')"
+        return f"""case
+            when {called} and not contains({value}, '], [') then regexp_replace({value}, {_quoted(_WRAPPING)}, '', 'gi')
+            when {value}[1] || {value}[-1] in ('[]', '{{}}', '()', '<>') then {value}[2:-2]
+            else {value} end"""
+
+    def _numbers_in_lists(self) -> str:
+        kind = "floats" if self._example(f"not {self._is(f'{_INTEGERS}|', 'trim(' + self._bare + ')')}") else "integers"
+        commas = f"""if(contains(bare, ','), bare, regexp_replace(trim(bare, ' ' || chr(10)), '\\s*[;|]\\s*|\\s+', ',', 'g'))"""
+        text = f"'[' || replace(lower({commas}), 'none', 'null') || ']'"
+        return f"list_transform([{self._bare}], lambda bare: ({text})::{_TYPES[kind]})[1]"
+
+    def _lists(self, filled: int) -> str | None:
+        """For a column of cells in brackets. None if they are prose all the same, as is [citation needed]."""
+        if not self._example(f"not {self._is(f'{_FLOATS}|', 'trim(' + self._bare + ')')}"):
+            return self._numbers_in_lists()
+        column, value = self.column, self.value
+        self.db.create_function(f"{column}_nested", lambda cell: list(nested(cell)), ["varchar"], "varchar[]")
+        self.db.execute(
+            f"""create table {column}_forms as select cell, case
+                when json_valid(cell) and try(json_structure(cell)) = '["VARCHAR"]' then ['texts', cell]
+                else {column}_nested(cell) end as form
+            from (select distinct {value} as cell from cells) where cell is not null"""
+        )
+        self.db.execute(f"alter table cells add column {column}_form varchar[]")
+        self.db.execute(f"update cells set {column}_form = form from {column}_forms where cell = {column}")
+        kind = f"{column}_form[1]"
+        if self._counts(f"{kind} is not null")[0] <= filled / 2:
+            return None
+        if broken := self._example(f"coalesce({kind}, 'broken') = 'broken'"):
+            self._refuse(
+                broken, 'is no list of numbers or texts like its other cells. Write it as [0.1, 0.2] or as ["a", "b"]'
+            )
+        kinds = {
+            row[0] for row in self.db.execute(f"select distinct {kind} from cells where {value} != '{{}}'").fetchall()
+        }
+        if "map" in kinds and len(kinds) > 1:
+            self._refuse("{...}", "stands among lists. Use only lists, or only maps")
+        chosen = next(kind for kind in _TYPES if kind in kinds)
+        text = f"{column}_form[2]" if chosen == "map" else f"if({column} = '{{}}', '[]', {column}_form[2])"
+        return f"({text})::json::{_TYPES[chosen]}"
+
+    def _scalars(self, semicolons: bool) -> str:
+        value, point, comma = self.value, self._is(_POINT), self._is(_COMMA)
+        with_seconds = rf"regexp_replace({value}, '([ T]\d\d:\d\d)(Z|[+-]|$)', '\1:00\2')"
+        moment = f"try_cast({with_seconds} as timestamptz)"
+        self.db.execute("set timezone = 'UTC'")
+        if not self._example(f"not {self._is(_DATE)} or {moment} is null"):
+            return moment
+        not_point, not_comma = self._example(f"not {point}"), self._example(f"not {comma}")
+        if not_point and not_comma:
+            self._refuse(
+                self._example(f"not {point} and not {comma} and ({moment} is null)") or not_point,
+                "cannot be read like its other numbers or dates. Write numbers as 1234.5 and dates as 2030-12-31, "
+                "or, if these are codes or tags, use the option categorical_columns or separator",
+            )
+        marks = "[.,]" if semicolons else ","
+        if not not_point and not not_comma and (unclear := self._example(f"regexp_matches({value}, '{marks}')")):
+            self._refuse(unclear, "could have a decimal mark or a thousands mark. Write numbers as 1234 or 1.2340")
+        mark, group = (",", ".") if not_point else (".", ",")
+        return f"translate(regexp_replace({value}, {_quoted(f'[{group}]|{_GROUP}')}, '', 'g'), '{mark}−', '.-')::double"
+
+    def _is(self, pattern: str, text: str | None = None) -> str:
+        return f"regexp_full_match({text or self.value}, {_quoted(pattern)}, 'is')"
+
+    def _counts(self, *conditions: str) -> tuple[int, ...]:
+        """How many filled cells meet each condition."""
+        counts = ", ".join(f"count(*) filter ({condition})" for condition in conditions)
+        return self.db.execute(f"select {counts} from cells where {self.value} is not null").fetchall()[0]
+
+    def _example(self, condition: str) -> str | None:
+        """The first filled cell that meets a condition."""
+        found = self.db.execute(f"select {self.column} from cells where {self.value} != '' and ({condition}) limit 1")
+        return next((row[0][:60] for row in found.fetchall()), None)
+
+    def _refuse(self, cell: str | None, reason: str) -> NoReturn:
+        raise InputError(f'In the column "{self.title}" of {self.file}, {cell!r} {reason}.')
+
+
+def _quoted(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
 
 
 def nested(cell: str) -> tuple[str, str] | tuple[None, None]:
-    """If a cell holds a list or a map, as JSON, Python or NumPy print them, return its kind and its JSON."""
+    """If a cell holds a list or a map, as JSON, Python, NumPy or PostgreSQL print them, return its kind and JSON."""
     if cell[:1] + cell[-1:] not in ("[]", "{}"):
         return None, None
     value = _literal(cell)
@@ -41,99 +193,22 @@ def nested(cell: str) -> tuple[str, str] | tuple[None, None]:
         kinds = {type(item) for item in value} - {type(None)}
         whole = kinds <= {int} and all(abs(item or 0) < 2**63 for item in value)
         if kinds <= {int, float, str}:
-            return (
-                "integers" if whole else "floats" if float in kinds and str not in kinds else "texts",
-                json.dumps(list(value)),
-            )
+            kind = "integers" if whole else "floats" if float in kinds and str not in kinds else "texts"
+            return kind, json.dumps(sorted(value, key=str) if isinstance(value, set) else value)
     return ("broken", cell) if value is not None or _BARE_NUMBERS.fullmatch(cell) else (None, None)
 
 
 def _literal(cell: str) -> Any:
     with suppress(ValueError, RecursionError):
         return json.loads(cell)
-    if _BARE_NUMBERS.fullmatch(cell) and ";" not in cell:
+    if ";" not in cell and _BARE_NUMBERS.fullmatch(f"[{cell[1:-1]}]"):
         with suppress(ValueError):
             items = cell[1:-1].split("," if "," in cell else None)
             return [int(item) if item.strip().lstrip("-").isdecimal() else float(item) for item in items]
-    with (
-        suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
-        warnings.catch_warnings(action="ignore"),
-    ):
+    if _POSTGRES_ARRAY.fullmatch(cell) and not re.match(r"\{\d+:", cell):
+        return [None if item == "NULL" else item for item in next(csv.reader([cell[1:-1]], escapechar="\\"))]
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         # NumPy leaves the commas out, and Python would join such texts into one.
         return ast.literal_eval(cell if "," in cell else re.sub(r"(?<=['\"])\s+(?=['\"])", ",", cell))
     return None
-
-
-def _number(point: str, group: str) -> str:
-    grouped = rf"[1-9]\d{{0,2}}(([{group}]|{_GROUP})\d{{3}})+"
-    return rf"(?i)^[-+−]?((({grouped}|\d+)([{point}]\d*)?|[{point}]\d+)(e[-+]?\d+)?|inf(inity)?)$"
-
-
-class Cells:
-    """One column: `name` has its text, and `name_kind` and `name_json` what `nested` found."""
-
-    def __init__(self, name: str, title: str, file: str, *, codes: bool) -> None:
-        """With `codes`, digits stay text."""
-        self.name, self.title, self.file, self.codes = name, title, file, codes
-        self._text, self._kind = F.col(name), F.col(f"{name}_kind")
-        self._value = F.when(~self._text.rlike(_NOTHING), self._text)
-
-    def survey(self) -> Column:
-        """An aggregate that counts the kinds of cell, and finds examples."""
-        value, sample = self._value, F.substring(self._value, 1, 60)
-        point, comma = value.rlike(_number(".", ",")), value.rlike(_number(",", "."))
-        date = value.rlike(_DATE) & F.try_to_timestamp(value).isNotNull()
-        readable = self._kind.isin(*_NESTED_TYPES)
-        examples = {
-            "not_nested": ~F.coalesce(readable, F.lit(False)),
-            "not_point": ~point,
-            "not_comma": ~comma,
-            "not_number": ~point & ~comma,
-            "not_date": ~date,
-            "two_ways": point & comma & value.rlike("[.,]"),
-            "has_comma": value.contains(","),
-        }
-        return F.struct(
-            F.count(value).alias("filled"),
-            F.count(self._kind).alias("nested"),
-            F.collect_set(self._kind).alias("kinds"),
-            F.count_if(point | comma | date | value.rlike(_UNCLEAR)).alias("numeric"),
-            *(F.min(F.when(test, sample)).alias(name) for name, test in examples.items()),
-        )
-
-    def typed(self, found: Row, *, semicolons: bool) -> Column:
-        if found.nested > found.filled / 2:
-            return self._nested(found)
-        if self.codes or found.numeric <= found.filled / 2:
-            return self._text
-        if found.not_date is None:
-            return F.try_to_timestamp(self._value)
-        if found.not_point is not None and found.not_comma is not None:
-            self._refuse(
-                found.not_number or found.not_point,
-                "cannot be read like its other numbers or dates. Write numbers as 1234.5 and dates as 2030-12-31, "
-                "or, if these are codes or tags, use the option categorical_columns or separator",
-            )
-        either = found.not_point is None and found.not_comma is None
-        if either and found.two_ways is not None and (semicolons or found.has_comma is not None):
-            self._refuse(
-                found.two_ways,
-                "could have a decimal mark or a thousands mark. Write numbers as 1234 or 1.2340",
-            )
-        point, group = (".", ",") if found.not_point is None else (",", ".")
-        digits = F.translate(F.regexp_replace(self._value, f"[{group}]|{_GROUP}", ""), f"{point}−", ".-")
-        return digits.cast("double")
-
-    def _nested(self, found: Row) -> Column:
-        if found.not_nested is not None:
-            self._refuse(
-                found.not_nested,
-                'is no list of numbers or texts like its other cells. Write it as [0.1, 0.2] or as ["a", "b"]',
-            )
-        if "map" in found.kinds and len(found.kinds) > 1:
-            self._refuse("{...}", "stands among lists. Use only lists, or only maps")
-        kind = next(kind for kind in _NESTED_TYPES if kind in found.kinds)
-        return F.from_json(f"{self.name}_json", _NESTED_TYPES[kind], {"mode": "FAILFAST"})
-
-    def _refuse(self, cell: str, reason: str) -> None:
-        raise InputError(f'In the column "{self.title}" of {self.file}, {cell!r} {reason}.')

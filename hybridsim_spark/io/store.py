@@ -1,16 +1,24 @@
 """Paths on any file system that Spark can reach."""
 
+import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
+
+from hybridsim_spark.errors import InputError
+
+URL = re.compile(r"[A-Za-z][\w+.-]*:/")
 
 
 @dataclass(frozen=True)
 class Location:
     """A fully qualified path, on Hadoop's file systems and with the session's credentials."""
 
+    _hadoop: Any
     _jvm: Any
     _system: Any
     _path: Any
@@ -20,30 +28,45 @@ class Location:
         """`escaped` is for a URI with percent escapes, as Spark lists files."""
         context: Any = spark.sparkContext
         hadoop = context._jvm.org.apache.hadoop.fs
-        path = hadoop.Path(context._jvm.java.net.URI(text) if escaped else text)
-        system = path.getFileSystem(context._jsc.hadoopConfiguration())
+        if escaped:
+            path = hadoop.Path(context._jvm.java.net.URI(text))
+        else:  # Hadoop would take whatever comes before a colon for a scheme
+            path = hadoop.Path(text) if URL.match(text) else hadoop.Path(None, None, text)
+        try:
+            system = path.getFileSystem(context._jsc.hadoopConfiguration())
+        except Py4JJavaError as error:
+            if not re.search("UnsupportedFileSystem|ClassNotFound", reason := error.java_exception.toString()):
+                raise
+            raise InputError(
+                f"Spark has no connector for {text} ({reason.rpartition(': ')[2]}). Check the scheme (S3's is s3a), "
+                "and add the connector's JAR, as with --conf spark.jars.packages=... (docs/deployment.md)."
+            ) from None
         if system.getScheme() == "file":
             system = system.getRawFileSystem()  # which leaves no checksum files behind
-        return cls(context._jvm, system, system.makeQualified(path))
+        return cls(hadoop, context._jvm, system, system.makeQualified(path))
 
     def __truediv__(self, name: str) -> "Location":
-        return self._at(self._path.suffix("/" + name))
+        return self._at(self._hadoop.Path(self._path, self._hadoop.Path(None, None, name)))
 
     def __str__(self) -> str:
         return str(self.local or self.url)
 
-    @property
+    @cached_property
     def url(self) -> str:
         return self._path.toString()
 
     @property
     def name(self) -> str:
-        return self._path.getName()
+        return self.url.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Location | None":
+        path = self._path.getParent()
+        return path and self._at(path)
 
     @property
     def local(self) -> Path | None:
-        uri = self._path.toUri()
-        return Path(uri.getPath()) if uri.getScheme() == "file" else None
+        return Path(self.url.removeprefix("file:")) if self.url.startswith("file:") else None
 
     def overlaps(self, other: "Location") -> bool:
         """Whether one is the other, or lies inside it."""
@@ -64,12 +87,36 @@ class Location:
         """Expand a glob."""
         return [self._at(status.getPath()) for status in self._system.globStatus(self._path) or []]
 
-    def read(self, most: int = 2**30) -> bytes:
+    def size(self) -> int:
+        return self._system.getFileStatus(self._path).getLen()
+
+    def read(self, most: int = 2**30, start: int = 0) -> bytes:
         stream = self._system.open(self._path)
         try:
-            return bytes(stream.readNBytes(most))
+            stream.seek(start)
+            return bytes(self._jvm.org.apache.commons.io.IOUtils.toByteArray(stream, min(most, self.size() - start)))
         finally:
             stream.close()
+
+    def fetch(self, folder: Path) -> Path:
+        """Return a file or folder on the local disk: itself, or a copy in `folder`."""
+        if self.local:
+            return self.local
+        self._system.copyToLocalFile(False, self._path, self._hadoop.Path(f"file:{folder}/copy"), True)
+        return folder / "copy"
+
+    def fetch_decompressed(self, folder: Path) -> Path:
+        """Like `fetch`, through the codec that the file's extension names, if any."""
+        hadoop = self._jvm.org.apache.hadoop
+        codec = hadoop.io.compress.CompressionCodecFactory(self._system.getConf()).getCodec(self._path)
+        if not codec:
+            return self.fetch(folder)
+        source = codec.createInputStream(self._system.open(self._path))
+        hadoop.io.IOUtils.copyBytes(source, self._jvm.java.io.FileOutputStream(f"{folder}/copy"), 2**16, True)
+        return folder / "copy"
+
+    def upload(self, file: Path) -> None:
+        self._system.copyFromLocalFile(False, True, self._hadoop.Path(f"file:{file}"), self._path)
 
     def write(self, text: str) -> None:
         stream = self._system.create(self._path, True)
@@ -88,4 +135,4 @@ class Location:
             raise OSError(f"Could not delete {self}.")
 
     def _at(self, path: Any) -> "Location":
-        return Location(self._jvm, self._system, path)
+        return Location(self._hadoop, self._jvm, self._system, path)

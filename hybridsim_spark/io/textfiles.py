@@ -1,150 +1,287 @@
-"""Reading CSV, TSV, edge lists and JSON Lines. Spark moves the lines, and each file is parsed by one task."""
+"""CSV, TSV, edge lists, JSON and spreadsheets into one Parquet file. DuckDB parses them, and spills to disk.
 
-import codecs
-import io
-import json
-from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
-from itertools import groupby, islice
-from operator import itemgetter
-from typing import Any
-from urllib.parse import unquote
+Spark's and Arrow's CSV readers cannot serve: they let a stray quote join two rows into one.
+"""
 
-import pyarrow as pa
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+import logging
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from itertools import islice
+from pathlib import Path
+from typing import NoReturn, TextIO
 
-from hybridsim_spark.columns import find, plain
+import duckdb
+
+from hybridsim_spark.columns import find_root, plain
 from hybridsim_spark.errors import InputError
-from hybridsim_spark.io.cells import Cells, nested
-from hybridsim_spark.io.records import Record, Wanted
-from hybridsim_spark.spark.stages import Stages
+from hybridsim_spark.io.cells import Cells
+from hybridsim_spark.io.decoding import decoded, sheet_as_csv
+from hybridsim_spark.io.listing import nothing_in
+from hybridsim_spark.io.records import HEAD_LINES, SPACES, Layout, Wanted
 
-Parser = Callable[[Iterable[str], str, Wanted], Iterator[Record]]
+log = logging.getLogger(__name__)
 
-BATCH_ROWS = 5000
+MEMORY = "1GB"
+MOST_THREADS = 4  # each holds a row group in memory
+MOST_ROW_BYTES = 64 * 2**20
+MOST_REJECTS = 100_000
+BLOCK_CHARACTERS = 2**22
+JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
+TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
+# DuckDB silently drops all that follows an unclosed quote. A row of these is added to each file, and must arrive.
+END = "\x03end"
 
 
-@dataclass(frozen=True)
-class TextTable:
-    frame: DataFrame  # the wanted columns, and then whether the row may be a header with unknown names
-    headless: list[dict[str, Any]]  # the notes of the files that have no known header
+class TextTable(AbstractContextManager["TextTable"]):
+    """The wanted cells of some files, as the text columns c0, c1, ... of the DuckDB table `cells`."""
 
-
-def read_text(
-    stages: Stages,
-    path: str,
-    title: str,
-    parser: Parser,
-    wanted: Wanted,
-    encoding: str,
-    typed: dict[str, bool],
-) -> TextTable:
-    """`typed` names the columns that may be more than text, each with whether its digits are codes."""
-    lines = stages.spark.read.text(path, lineSep="\n").selectExpr(
-        "_metadata.file_path as file",
-        "_metadata.file_block_start as start",
-        "monotonically_increasing_id() as place",
-        "cast(value as binary) as line",
-    )
-    ordered = lines.repartition("file").sortWithinPartitions("file", "start", "place").select("file", "line")
-    cells = {i: Cells(f"c{i}", name, title, codes=typed[name]) for i, name in enumerate(wanted.names) if name in typed}
-    parse = _Parse(parser, wanted, encoding, tuple(cells))
-    parsed = stages.keep(
-        ordered.mapInArrow(parse, ", ".join(f"{name} string" for name in parse.columns) + ", whole long")
-    )
-
-    surveys = (column.survey().alias(column.name) for column in cells.values())
-    found = parsed.agg(F.collect_list("note").alias("notes"), F.expr("bit_and(whole) as whole"), *surveys).collect()[0]
-    notes = [json.loads(note) for note in found.notes]
-    if keys := [name for note in notes for name in note.get("names", ())]:
+    def __init__(
+        self, folder: Path, title: str, wanted: Wanted, encoding: str, strangers: Callable[[list[str]], bool] | None
+    ) -> None:
+        """`folder` is for temporary files. `strangers` tells whether none of some words is a vertex."""
+        self.title, self.wanted, self.encoding, self.strangers = title, wanted, encoding, strangers
+        self._copy = folder / "utf-8"
+        threads = min(MOST_THREADS, os.cpu_count() or 1)
+        self._db = duckdb.connect(config={"memory_limit": MEMORY, "threads": threads, "temp_directory": f"{folder}/db"})
+        self._db.execute("set enable_progress_bar = false; create table cells (is_end boolean)")
+        self._columns: dict[str, str] = {}
+        self._not_integers: set[str] = set()  # only JSON says that a cell is an integer
+        self._json_keys: dict[str, str] = {}
+        self._semicolons = False
         for name in wanted.names:
-            find(name, list({plain(key): key for key in keys}.values()), title)
+            self._column(name)
 
-    semicolons = any(note["delimiter"] == ";" for note in notes)
-    columns = [
-        cells[i].typed(found[f"c{i}"], semicolons=semicolons) if i in cells
-        else F.col(f"c{i}").cast("long" if keys and found.whole >> i & 1 else "string")
-        for i in range(len(wanted.names))
-    ]  # fmt: skip
-    doubtful = F.get_json_object("note", "$.headless").isNotNull().alias(" first row ")
-    named = (column.alias(name) for column, name in zip(columns, wanted.names, strict=True))
-    return TextTable(parsed.select(*named, doubtful), [note for note in notes if "headless" in note])
+    def __exit__(self, *error: object) -> None:
+        self._db.close()
 
+    def add(self, path: Path, file: str, format: str) -> None:
+        """Read one file, which is called `file` in messages."""
+        sheet = format == "spreadsheet"
+        with sheet_as_csv(path, file, self.wanted) if sheet else decoded(path, file, self.encoding) as text:
+            start = text.read(1000)
+            text.seek(0)
+            if not start.strip() and not any(map(str.strip, text)):
+                if re.search(r"/part-[^/]*$", file):  # a compressed empty partition
+                    return
+                raise InputError(nothing_in(file))
+            text.seek(0)
+            if format == "JSON" or JSON_START.match(start):
+                self._add_json(text, file)
+            else:
+                self._add_delimited(text, file)
 
-@dataclass(frozen=True)
-class _Parse:
-    parser: Parser
-    wanted: Wanted
-    encoding: str
-    typed: Collection[int]
-
-    @property
-    def columns(self) -> list[str]:
-        extras = [f"c{i}_{part}" for i in self.typed for part in ("kind", "json")]
-        return [*(f"c{i}" for i in range(len(self.wanted.names))), *extras, "note"]
-
-    def __call__(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        schema = pa.schema([*((name, pa.string()) for name in self.columns), ("whole", pa.int64())])
-        lines = (
-            line for batch in batches for line in zip(batch["file"].to_pylist(), batch["line"].to_pylist(), strict=True)
+    def write(self, path: Path, typed: dict[str, bool]) -> list[str]:
+        """Give the columns their types, write them in order, and return their names."""
+        for name in self.wanted.others if self._json_keys else ():
+            root = find_root(name, list(self._json_keys.values()), self.title)
+            if plain(root) != plain(name) and not self._one(f"select count({self._column(name)}) from cells"):
+                raise InputError(f'No "{root}" in {self.title} has the member of "{name}". Check its spelling.')
+        values = []
+        for name, column in self._columns.items():
+            cells = Cells(self._db, column, name, self.title)
+            if name in typed:
+                values.append(cells.content(codes=typed[name], semicolons=self._semicolons))
+            elif name not in self.wanted.names:
+                values.append(cells.attribute())
+            else:
+                values.append(column if column in self._not_integers else f"{column}::bigint")
+        selected = ", ".join(f"{value} as v{place}" for place, value in enumerate(values))
+        self._db.execute("set preserve_insertion_order = false")
+        self._db.execute(
+            f"copy (select {selected} from cells) to ? (format parquet, row_group_size_bytes '32MB')", [str(path)]
         )
-        for url, group in groupby(lines, itemgetter(0)):
-            file = unquote(url).removeprefix("file://").removeprefix("file:")
-            rows = map(self._row, self.parser(_decoded(map(itemgetter(1), group), self.encoding), file, self.wanted))
-            try:
-                while chunk := list(islice(rows, BATCH_ROWS)):
-                    yield pa.RecordBatch.from_arrays(list(map(list, zip(*chunk, strict=True))), schema=schema)
-            except UnicodeError as error:
-                near = ""
-                if isinstance(error, UnicodeDecodeError):
-                    near = f" near {bytes(error.object[max(0, error.start - 30) : error.end + 10])!r}"
-                raise InputError(
-                    f"{file} is not valid {self.encoding}{near}. "
-                    "Name its encoding with --encoding, such as cp1252 or utf-16."
-                ) from None
+        return list(self._columns)
 
-    def _row(self, record: Record) -> list[Any]:
-        """The last value has a bit for each cell that is null or a JSON integer."""
-        cells, whole = record.cells, 0
-        for i, cell in enumerate(cells):
-            if type(cell) is not str:
-                whole |= (i < 62 and (cell is None or (type(cell) is int and -(2**63) <= cell < 2**63))) << i
-                cells[i] = None if cell is None else json.dumps(cell, ensure_ascii=False)
-        extras = [part for i in self.typed for part in nested(cells[i] or "")]
-        return [*cells, *extras, record.note and json.dumps(record.note), whole]
+    def _add_delimited(self, text: TextIO, file: str) -> None:
+        layout = Layout.of(list(islice(iter(text.readline, ""), HEAD_LINES)), file, self.wanted)
+        places = layout.places(file, self.wanted)
+        header = layout.header or self._unknown_header(layout.first_row, file)
+        width = len(layout.header) or max(len(layout.first_row), len(places))
+        self._semicolons |= layout.delimiter == ";"
+        self._not_integers.update(map(self._column, places))
+
+        text.seek(0)
+        for _ in range(layout.start):
+            text.readline()
+        backslashes = False
+        with self._copy.open("w", encoding="utf-8") as copy:
+            for block in _blocks(text):
+                backslashes |= '\\"' in block
+                copy.write(_tidied(block, layout))
+            copy.write(layout.delimiter.join([END] * width) + "\n")
+
+        # RFC 4180 doubles a quote within quotes. Spark and MySQL put a backslash before it.
+        fault = self._parse(layout, places, width, header, '"')
+        if fault and (not backslashes or self._parse(layout, places, width, header, "\\")):
+            self._refuse_row(file, layout, width, *fault)
+        if self.wanted.kind == "vertices":
+            self._refuse_total(file)
+
+    def _parse(
+        self, layout: Layout, places: dict[str, int], width: int, header: list[str], escape: str
+    ) -> tuple[str, int, str] | None:
+        """Append the copy's rows. Or else return the first fault: its kind, the least line number, and the row."""
+        cells = [_trimmed(f"f{place}", unquote=layout.is_edge_list) for place in range(width)]
+        blank = " and ".join(f"{cell} is null" for cell in cells)
+        repeated = " and ".join(f"coalesce({cell}, '') = $header[{i + 1}]" for i, cell in enumerate(cells))
+        quote, escape = ("", "") if layout.is_edge_list else ('"', escape)
+        self._db.execute("drop table if exists reject_errors; drop table if exists reject_scans; begin")
+        self._db.execute(
+            f"""insert into cells (is_end, {", ".join(map(self._column, places))})
+            select f0 = $end, {", ".join(cells[place] for place in places.values())}
+            from read_csv($path, columns = $columns, delim = $delimiter, quote = $quote, escape = $escape,
+                header = false, auto_detect = false, new_line = '\\n', strict_mode = true, parallel = false,
+                max_line_size = $size, buffer_size = $size, store_rejects = true, rejects_limit = {MOST_REJECTS})
+            where case when {blank} then false when {repeated} then false else true end""",
+            {
+                "path": str(self._copy),
+                "columns": {f"f{place}": "varchar" for place in range(width)},
+                "delimiter": layout.delimiter,
+                "quote": quote,
+                "escape": escape,
+                "size": min(MOST_ROW_BYTES, self._copy.stat().st_size + 2**10),
+                "header": header or [""] * width,
+                "end": END,
+            },
+        )
+        fault = self._db.execute(
+            f"""select error_type::varchar, line, csv_line from reject_errors
+            where not regexp_full_match(csv_line, '[\\s",;|]*') or (select count(*) from reject_errors) >= {MOST_REJECTS}
+            order by line limit 1"""
+        ).fetchone()
+        if not fault and not self._one("delete from cells where is_end"):
+            with self._copy.open(encoding="utf-8") as lines:
+                odd = (("UNQUOTED VALUE", number, line) for number, line in enumerate(lines, 1) if line.count('"') % 2)
+                fault = max(odd, default=("UNQUOTED VALUE", 1, ""))
+        self._db.execute("rollback" if fault else "commit")
+        return fault
+
+    def _refuse_row(self, file: str, layout: Layout, width: int, kind: str, least: int, row: str) -> NoReturn:
+        row = row.lstrip("\n").partition("\n")[0]
+        with self._copy.open(encoding="utf-8") as lines:  # DuckDB counts a row of several lines as one
+            number = next((at for at, line in enumerate(lines, 1) if at >= least and line.startswith(row)), least)
+        if kind.endswith("COLUMNS"):
+            cause = f"has {'fewer' if 'MISSING' in kind else 'more'} than the {width} fields that are expected"
+            remedy = "Correct the row, and put quotes round any field that holds the delimiter"
+        else:
+            cause = "has an unclosed or stray quote, or a row over 64 MB"
+            remedy = 'Close the quote, and write a quote inside quotes as ""'
+        raise InputError(f"{file}, line {layout.start + number}, {cause}: {row[:200]!r}. {remedy}.")
+
+    def _refuse_total(self, file: str) -> None:
+        last = self._db.execute("select * exclude is_end from cells where rowid = (select max(rowid) from cells)")
+        id, *others = last.fetchone() or [None]
+        if id and TOTAL.fullmatch(id) and (not all(others) or self._last_line_has_gaps()):
+            raise InputError(
+                f'The last row of {file}, "{id}", looks like a spreadsheet\'s total. '
+                "Remove it or, if it is a vertex, move it up."
+            )
+
+    def _last_line_has_gaps(self) -> bool:
+        with self._copy.open(encoding="utf-8") as lines:
+            *_, last = ["", *(line for line in lines if TOTAL.search(line))]
+        return bool(re.search(r'(^|[,;|\t]) *("")? *([,;|\t]|$)', last.rstrip("\n")))
+
+    def _unknown_header(self, row: list[str], file: str) -> list[str]:
+        """A first row of two words, neither of them a vertex, is a header."""
+        words = [cell for cell in row[:2] if re.search(r"[^\W\d_]", cell)]
+        if len(self.wanted.keys) != 2 or len(words) != 2 or not self.strangers or not self.strangers(words):
+            return []
+        if len(row) > 2:
+            raise InputError(
+                f"{file} has no columns src and dst. Its columns: {', '.join(row[:20])}. "
+                "Name the ends with --src and --dst."
+            )
+        log.warning('The first row of %s names no vertex, so "%s" and "%s" are taken as a header.', file, *row)
+        return row
+
+    def _add_json(self, text: TextIO, file: str) -> None:
+        """Read an array of objects, or one on each line. A key that an object lacks is null there."""
+        with self._copy.open("w", encoding="utf-8") as copy:
+            copy.writelines(_blocks(text))
+        source = f"read_json_objects($path, format = 'auto', maximum_object_size = {MOST_ROW_BYTES})"
+        remedy = "Give an array of JSON objects, or one JSON object on each line."
+        try:
+            shapes = self._db.execute(
+                f"select distinct json_type(json), json_keys(json) from {source} limit 10000", {"path": str(self._copy)}
+            ).fetchall()
+        except duckdb.InvalidInputException as error:
+            reason = str(error).rpartition(f'{self._copy}"')[2].strip(", .\n").splitlines()[0]
+            raise InputError(f"{file} is malformed {reason.rstrip('. ')}. {remedy}") from None
+        if any(kind != "OBJECT" or len(set(keys)) < len(keys) for kind, keys in shapes):
+            raise InputError(f"{file} has a row that is no object, or that repeats a key. {remedy}")
+        spellings = sorted({key for _, keys in shapes for key in keys}) if len(shapes) != 1 else shapes[0][1]
+        if not shapes:
+            return
+        header = {plain(key): key for key in spellings}
+        self._json_keys |= header
+        others = [*self.wanted.others, *self.wanted.rest_of(list(header.values()))]
+        keys = self.wanted.find_keys(list(header.values()), file)
+
+        pointers: list[str] = []
+        places = {}  # each column's pointers, as SQL counts them: one for each spelling of its key
+        for name, key in zip([*self.wanted.keys, *others], [*keys, *others], strict=True):
+            paths = [[spelling] for spelling in spellings if plain(spelling) == plain(key)] or [key.split(".")]
+            places[self._column(name)] = range(len(pointers) + 1, len(pointers) + len(paths) + 1)
+            pointers += ["".join("/" + step.replace("~", "~0").replace("/", "~1") for step in path) for path in paths]
+        cells = {column: f"coalesce({', '.join(f'texts[{i}]' for i in own)})" for column, own in places.items()}
+        self._db.execute(
+            f"""create or replace table objects as select json_extract_string(json, $pointers) as texts,
+                json_type(json, $pointers) as kinds from {source}""",
+            {"path": str(self._copy), "pointers": pointers},
+        )
+        if self._one(
+            f"select bool_or(kinds[1] = 'OBJECT' or starts_with(texts[1], '[') and kinds[1] = 'ARRAY') from objects"
+        ):
+            raise InputError(f'In {file}, "{keys[0]}" holds a whole column. {remedy} In pandas, use orient="records".')
+        for column, own in places.items():
+            integer = (
+                f"(texts[{i}] is null or kinds[{i}] like '%INT' and try_cast(texts[{i}] as bigint) is not null)"
+                for i in own
+            )
+            if self._one(f"select bool_or(not ({' and '.join(integer)})) from objects"):
+                self._not_integers.add(column)
+        self._db.execute(f"insert into cells ({', '.join(cells)}) select {', '.join(cells.values())} from objects")
+        self._db.execute("drop table objects")
+
+    def _column(self, name: str) -> str:
+        """Users' names stay out of the SQL."""
+        name = next((known for known in self._columns if plain(known) == plain(name)), name)
+        if name not in self._columns:
+            self._columns[name] = f"c{len(self._columns)}"
+            self._db.execute(f"alter table cells add column {self._columns[name]} varchar")
+        return self._columns[name]
+
+    def _one(self, query: str) -> object:
+        return self._db.execute(query).fetchall()[0][0]
 
 
-def _decoded(lines: Iterator[bytes], encoding: str) -> Iterable[str]:
-    """Spark has cut the bytes at each 0x0A, which in some encodings is not a whole character."""
-    encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-    return io.TextIOWrapper(
-        io.BufferedReader(_Joined(lines, len("aa".encode(encoding)) - len("a".encode(encoding)))), encoding
-    )
+def _blocks(text: TextIO) -> Iterator[str]:
+    """Whole lines, many at a time."""
+    while block := text.read(BLOCK_CHARACTERS) + text.readline():
+        yield block if block.endswith("\n") else block + "\n"
 
 
-class _Joined(io.RawIOBase):
-    def __init__(self, lines: Iterator[bytes], unit: int) -> None:
-        self._chunks, self._rest = self._join(lines, unit), memoryview(b"")
+def _tidied(block: str, layout: Layout) -> str:
+    """Remove the comments and the padding that DuckDB has no setting for. Every line keeps its number."""
+    if layout.is_edge_list and "#" in block:
+        block = re.sub(r"(?m)^#.*", "", block)
+    if layout.delimiter == SPACES:
+        return re.sub("  +", " ", block.replace("\t", " ")).replace("\n ", "\n").replace(" \n", "\n").lstrip(" ")
+    if '  "' in block:
+        mark = re.escape(layout.delimiter)
+        return re.sub(rf'(?m)(^|{mark})  +(?="[^"]|""(?:{mark}|$))', r"\1 ", block)
+    return block
 
-    @staticmethod
-    def _join(lines: Iterator[bytes], unit: int) -> Iterator[bytes]:
-        size, separator = 0, b""
-        while chunk := list(islice(lines, 1000)):
-            joined = separator + b"\n".join(chunk)
-            size, separator = size + len(joined), b"\n"
-            yield joined
-        yield b"\n" * bool(size % unit)  # the file's last byte, if Spark took it for the end of a line
 
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        while not self._rest:
-            chunk = next(self._chunks, None)
-            if chunk is None:
-                return 0
-            self._rest = memoryview(chunk)
-        count = min(len(buffer), len(self._rest))
-        buffer[:count], self._rest = self._rest[:count], self._rest[count:]
-        return count
+def _trimmed(field: str, *, unquote: bool) -> str:
+    """SQL for a cell without the white space round it, and null if nothing is left."""
+    # Trimming other characters than spaces is slow, and seldom needed.
+    rough = f"trim({field})"
+    controls = f"{rough} < ' ' or suffix({rough}, chr(9)) or suffix({rough}, chr(10))"
+    cell = f"if({controls}, trim({rough}, ' ' || chr(9) || chr(10)), {rough})"
+    if unquote:
+        cell = f"""if(prefix({rough}, '"'), regexp_replace({rough}, '^"(.*)"$', '\\1'), {cell})"""
+    return f"nullif({cell}, '')"

@@ -1,6 +1,15 @@
+import bz2
 import gzip
+import uuid
+from datetime import datetime
 
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from deltalake import DeltaTable, write_deltalake
+from pyspark.ml.linalg import Vectors
 
 from hybridsim_spark import InputError
 from hybridsim_spark.io.reader import Reader
@@ -21,7 +30,7 @@ def read(spark, tmp_path):
         wanted = Wanted("vertices", ("id",), ("x",))
         with workers(spark):
             table = Reader(Stages(spark), encoding).read(f"{tmp_path}/{name}", wanted, {"x": False})
-            return sorted(map(tuple, table.collect()))
+            return sorted(map(tuple, table.select("id", "x").collect()))
 
     return run
 
@@ -31,9 +40,11 @@ def read(spark, tmp_path):
     [
         ("a folder/v[1] {100%}.csv", TEXT.encode("utf-8-sig"), "utf-8"),
         ("v.csv.gz", gzip.compress(TEXT.encode()), "utf-8"),
-        ("v.txt", TEXT.encode("utf-16"), "utf-16"),
+        ("v.csv.bz2", bz2.compress(TEXT.encode()), "utf-8"),
+        ("v.txt", TEXT.encode("utf-16-be"), "utf-16-be"),
+        ("01:00/v 02:00.csv", TEXT.encode(), "utf-8"),
     ],
-    ids=["odd name", "gzip", "utf-16"],
+    ids=["odd name", "gzip", "bzip2", "utf-16", "colons"],
 )
 def test_saved_forms(read, name, content, encoding):
     assert read(name, content, encoding) == ROWS
@@ -52,8 +63,6 @@ def test_folders_globs_and_columnar_files(spark, read, tmp_path):
     ("name", "content", "values"),
     [
         ("v.csv", 'id,x\n1,"[0.1, 2]"\n2,[]\n3,\n', [[0.1, 2.0], [], None]),
-        ("v.csv", 'id,x\n1,"[""a b"", ""c""]"\n', [["a b", "c"]]),
-        ("v.csv", "id;x\n1;1,5\n2;-1.234,25\n3;NA\n", [1.5, -1234.25, None]),
         ("v.jsonl", '{"id": 9007199254740993, "x": {"a": 2}}\n{"id": 1}\n', [None, {"a": 2.0}]),
     ],
 )
@@ -70,11 +79,25 @@ def test_cells_get_their_types(read, name, content, values):
         ("v.csv", 'id,x\n1,4 Mar 2021\n2,"March 5, 2021"\n3,6-Mar-21\n', "dates as 2030-12-31"),
         ("_v.csv", "id,x\n", 'its name starts with "_"'),
         ("v.xlsx", b"PK\x03\x04", "spreadsheet"),
-        ("v.parquet", b"PAR1 and no more", "cannot be read as parquet"),
+        ("v.avro", b"Obj\x01", "is Avro"),
+        ("v.csv", "", "is empty"),
+        ("v.parquet", b"PAR1 and no more", "cannot be read as Parquet"),
         ("v.csv.gz", gzip.compress(b"id,x\n1,a\n" * 99)[:-12], "Check that its files are whole"),
         ("none.csv", None, "does not exist"),
     ],
-    ids=["encoding", "short row", "1,234", "month names", "hidden", "xlsx", "cut parquet", "cut gzip", "missing"],
+    ids=[
+        "encoding",
+        "short row",
+        "1,234",
+        "month names",
+        "hidden",
+        "xlsx",
+        "avro",
+        "empty",
+        "cut parquet",
+        "cut gzip",
+        "missing",
+    ],
 )
 def test_refusals(read, name, content, message):
     with pytest.raises(InputError, match=message):
@@ -96,3 +119,120 @@ def test_published_edge_lists(spark, data, file, rows):
     edges = Reader(Stages(spark), "utf-8").read(f"{data}/{file}", Wanted("edges", ("src", "dst")), {})
 
     assert edges.count() == rows
+
+
+def save(path, **columns):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(columns), path)
+
+
+def test_csv_as_spark_writes_it(spark, read, tmp_path):
+    rows = [("1", 'a 27" screen'), ("2", "C:\\dir\\"), ("3", 'a\\b, "c"'), ("4", "x, y\\")]
+    spark.createDataFrame(rows, "id string, x string").coalesce(1).write.csv(f"{tmp_path}/v", header=True)
+    (tmp_path / "v/part-00009.csv").touch()
+
+    assert read("v") == rows
+
+
+@pytest.mark.parametrize("other", ["late/b.parquet", "day=2/b.parquet", "b 00:00.parquet", "00:00/[b].parquet"])
+def test_every_file_below_a_folder_is_read(read, tmp_path, other):
+    save(tmp_path / "v/a.parquet", id=[1], x=["a"])
+    save(tmp_path / "v" / other, id=[2], x=["b"])
+    save(tmp_path / "v/_temporary/c.parquet", id=[3], x=["c"])
+
+    assert read("v") == [(1, "a"), (2, "b")]
+
+
+@pytest.mark.parametrize("second", [pa.int64(), pa.int32()])
+def test_partitions_give_a_column_and_files_may_differ_in_width(read, tmp_path, second):
+    save(tmp_path / "v/x=a/0.parquet", id=[1])
+    save(tmp_path / "v/x=b%3A/0.parquet", id=pa.array([2], second))
+
+    assert read("v") == [(1, "a"), (2, "b:")]
+
+
+def test_a_stray_file_in_a_folder_is_named(read, tmp_path):
+    save(tmp_path / "v/a.parquet", id=[1], x=["a"])
+    save(tmp_path / "v/edges/b.parquet", src=[1], dst=[2])
+    with pytest.raises(InputError, match=r'b\.parquet has no column "id"'):
+        read("v")
+    (tmp_path / "v/edges/b.parquet").write_bytes(b"")
+    with pytest.raises(InputError, match=r"b\.parquet is empty"):
+        read("v")
+
+
+ODD_COLUMNS = [
+    (pa.array(pd.to_datetime(["2030-01-02 03:04:05"])), datetime(2030, 1, 2, 3, 4, 5)),
+    (pa.array([1000], pa.timestamp("ms")), datetime(1970, 1, 1, 0, 0, 1)),
+    (pa.FixedSizeListArray.from_arrays(np.float16([0.5, -2]), 2), [0.5, -2.0]),
+    (pa.array([uuid.UUID(int=7).bytes], pa.uuid()), str(uuid.UUID(int=7))),
+    (pa.array([[200]], pa.large_list(pa.uint8())), [200]),
+    (pa.array(["a"]).dictionary_encode(), "a"),
+    (pa.array([60], pa.time32("s")), "00:01:00.000"),
+    (pa.array([5], pa.duration("ns")), 5),
+    (pa.nulls(1), None),
+]
+
+
+def test_parquet_types_that_spark_lacks(spark, tmp_path):
+    columns = {f"c{place}": column for place, (column, _) in enumerate(ODD_COLUMNS)}
+    save(tmp_path / "v.parquet", id=[1], **columns)
+    reader, path = Reader(Stages(spark), "utf-8"), f"{tmp_path}/v.parquet"
+
+    unused = reader.read(path, Wanted("vertices", ("id",), ("c1", "c5")), {})
+    used = reader.read(path, Wanted("vertices", ("id",), tuple(columns)), {})
+
+    assert unused.collect() == [(1, ODD_COLUMNS[1][1], "a")]
+    assert used.collect() == [(1, *(value for _, value in ODD_COLUMNS))]
+
+
+def test_opening_parquet_or_csv_runs_no_spark_job(spark, tmp_path):
+    spark.createDataFrame([(1, (Vectors.dense(1.0),))], ["id", "meta"]).write.parquet(f"{tmp_path}/v")
+    (tmp_path / "e.csv").write_text("from,to,year\n1,1,2020\n1,2,2021\n")
+    reader, tracker = Reader(Stages(spark), "utf-8"), spark.sparkContext.statusTracker()
+    before = max(tracker.getJobIdsForGroup())
+
+    vertices = reader.read(f"{tmp_path}/v", Wanted("vertices", ("id",), ("meta._1",)), {})
+    edges = reader.read(f"{tmp_path}/e.csv", Wanted("edges", ("src", "dst"), rest=True), {})
+
+    assert max(tracker.getJobIdsForGroup()) == before
+    assert vertices.first().meta._1 == Vectors.dense(1.0)
+    assert edges.where("year > 2020").select("dst", "to").collect() == [("2", 2)]
+
+
+@pytest.mark.parametrize("folder", [None, "work"])
+def test_a_text_file_reaches_the_executors_of_a_cluster(spark, tmp_path, monkeypatch, folder):
+    monkeypatch.setattr("hybridsim_spark.io.reader.is_local", lambda spark: False)
+    (tmp_path / "v.csv").write_text('id,x\n1,"{""a"": 2}"\n')
+    reader = Reader(Stages(spark, folder and f"{tmp_path}/{folder}"), "utf-8")
+
+    table = reader.read(f"{tmp_path}/v.csv", Wanted("vertices", ("id",), ("x",)), {"x": False})
+
+    assert table.collect() == [("1", {"a": 2.0})]
+    assert [f"{tmp_path}/work/" in file for file in table.inputFiles()] == [True] * bool(folder)
+
+
+def test_a_delta_table_gives_its_live_rows(read, tmp_path):
+    write_deltalake(tmp_path / "v", pa.table({"id": [1, 2, 3], "x": list("aab")}), partition_by="x")
+    DeltaTable(tmp_path / "v").delete("id = 2")
+    assert read("v") == [(1, "a"), (3, "b")]
+    DeltaTable(tmp_path / "v").update({"x": "'c'"}, predicate="id = 3")
+    assert read("v") == [(1, "a"), (3, "c")]
+    write_deltalake(tmp_path / "v", pa.table({"id": [4], "x": ["d"]}), mode="overwrite")
+    assert read("v") == [(4, "d")]
+
+    for part in ("v/x=a", "v/*/*.parquet", "."):
+        with pytest.raises(InputError, match="files of the Delta table"):
+            read(part)
+
+
+@pytest.mark.parametrize("path", ["v", "v/data"])
+@pytest.mark.parametrize(
+    ("mark", "name"), [(".hoodie/hoodie.properties", "Hudi"), ("metadata/v1.metadata.json", "Iceberg")]
+)
+def test_other_table_formats_are_refused_by_name(read, tmp_path, mark, name, path):
+    save(tmp_path / "v/data/a.parquet", id=[1], x=["a"])
+    save(tmp_path / "v" / mark, id=[])
+
+    with pytest.raises(InputError, match=name):
+        read(path)

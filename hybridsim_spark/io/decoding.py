@@ -1,0 +1,71 @@
+"""A text file or a spreadsheet as lines of text."""
+
+import codecs
+import csv
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any, TextIO
+
+from hybridsim_spark.errors import InputError
+from hybridsim_spark.io.records import HEAD_LINES, Wanted, find_header
+
+# UTF-32's comes first, as it starts with UTF-16's.
+BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8-sig",
+}
+
+
+@contextmanager
+def decoded(path: Path, title: str, encoding: str) -> Iterator[TextIO]:
+    """A byte order mark wins over `encoding`, which is one for all of a run's files."""
+    with path.open("rb") as file:
+        start = file.read(4)
+    encoding = next((name for mark, name in BYTE_ORDER_MARKS.items() if start.startswith(mark)), encoding)
+    remedy = "Name its encoding with --encoding, such as cp1252 or utf-16-le."
+    if b"\0" in start and encoding == "utf-8":
+        raise InputError(f"{title} starts with zero bytes, so it is not text in utf-8. {remedy}")
+    try:
+        with path.open(encoding=encoding) as text:
+            yield text
+    except UnicodeError as error:
+        near = ""
+        if isinstance(error, UnicodeDecodeError):
+            near = f" near {bytes(error.object[max(0, error.start - 30) : error.end + 10])!r}"
+        raise InputError(f"{title} is not valid {encoding}{near}. {remedy}") from None
+
+
+def sheet_as_csv(path: Path, title: str, wanted: Wanted) -> TextIO:
+    """Take the workbook's only sheet, or the only one with the wanted keys."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+            sheets = {
+                name: _csv(rows) for name in book.sheet_names if (rows := book.get_sheet_by_name(name).to_python())
+            }
+    except CalamineError as error:
+        raise InputError(f"{title} cannot be read as a spreadsheet ({error}). Save it again, or as CSV.") from None
+    fitting = [text for text in sheets.values() if find_header(list(islice(io.StringIO(text), HEAD_LINES)), wanted)]
+    texts = fitting or list(sheets.values())
+    if len(texts) > 1:
+        raise InputError(
+            f"{title} has the sheets {', '.join(sheets)}, and not just one of them has {' and '.join(wanted.keys)}. "
+            "Save the right one as a file of its own."
+        )
+    return io.StringIO("".join(texts), newline=None)
+
+
+def _csv(rows: list[list[Any]]) -> str:
+    text = io.StringIO()
+    # A sheet keeps the id 7 as 7.0.
+    cells = ([int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row] for row in rows)
+    csv.writer(text, lineterminator="\n").writerows(cells)
+    return text.getvalue()
