@@ -10,7 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 VENV, OWN_JAVA = ROOT / ".venv", ROOT / ".java"
-LEAST_PYTHON = (3, 11)
+LEAST_PYTHON = (3, 10)
 JAVA_VERSIONS = ("17", "21")
 APT_JAVA = ["apt-get", "install", "-y", "default-jre-headless"]
 

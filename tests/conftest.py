@@ -1,4 +1,6 @@
 import os
+import platform
+import re
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,16 @@ pytest.register_assert_rewrite("tests.oracle", "tests.command")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    try:
+        return (yield)
+    except Exception as error:
+        if re.search("This needs (parasail|dtaidistance)", str(error)) and platform.machine() != "x86_64":
+            pytest.skip("its library has no wheel for this processor")
+        raise
 
 
 @pytest.fixture(scope="session")

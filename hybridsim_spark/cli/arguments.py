@@ -50,6 +50,7 @@ def parse(arguments: Sequence[str], secrets: Secrets) -> tuple[str, CommandSetti
     namespace, unknown = _parser().parse_known_args(arguments)
     flags = vars(namespace)
     command, file = flags.pop("command"), flags.pop("file", None)
+    _refuse_spaced_list(arguments, [*unknown[:1], *([file] if file and not Path(file).exists() else [])])
     if unknown:
         flag = unknown[0].partition("=")[0]
         if not flag.startswith("--"):  # not shown, as it may be a secret that has come apart from its key
@@ -69,6 +70,16 @@ def parse(arguments: Sequence[str], secrets: Secrets) -> tuple[str, CommandSetti
             flags[name] = table | dict(item.split("=", 1) for item in flags.get(name, ()))
             secrets.learn(flags[name])
     return command, CommandSettings.of(values | flags)
+
+
+def _refuse_spaced_list(arguments: Sequence[str], strays: list[str]) -> None:
+    """In `--content text tags`, argparse takes the last word for the TOML file."""
+    lists = [
+        _flag(spec) for spec in fields(CommandSettings) if get_origin(spec.type) is tuple or spec.name == "content"
+    ]
+    for flag, first, second in zip(arguments, arguments[1:], arguments[2:], strict=False):
+        if flag in lists and second in strays and not second.startswith("-") and not second.endswith(".toml"):
+            raise InputError(f"{flag} takes its values with commas and no spaces: {flag} {first.rstrip(',')},{second}")
 
 
 def _parser() -> argparse.ArgumentParser:

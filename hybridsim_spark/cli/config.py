@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -12,6 +11,11 @@ from typing import Any
 from hybridsim_spark.errors import InputError
 from hybridsim_spark.io.secrets import has_password
 from hybridsim_spark.settings import Settings, Table, setting
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 PATH_OPTIONS = ("table", "examples", "model", "matrix")
 

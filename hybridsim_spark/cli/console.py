@@ -6,7 +6,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any, Self
+from typing import Any
 
 from rich.console import Console as RichConsole
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -35,11 +35,12 @@ class Console(logging.Handler):
             )
         )
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Console":
         logger = logging.getLogger("hybridsim_spark")
         self._undo.callback(logger.setLevel, logger.level)
         self._undo.callback(logger.removeHandler, self)
-        self._undo.enter_context(warnings.catch_warnings(action="ignore", category=FutureWarning))
+        self._undo.enter_context(warnings.catch_warnings())
+        warnings.simplefilter("ignore", FutureWarning)
         logger.setLevel(logging.INFO)
         logger.addHandler(self)
         # Py4J logs to the root logger. Finding no handler there, that would add one, which scrubs nothing.
@@ -65,7 +66,7 @@ class Console(logging.Handler):
 
     def say(self, text: str) -> None:
         """Print a result. Users' text cannot steer the terminal."""
-        printable = "".join(mark if mark.isprintable() or mark == "\n" else " " for mark in self.secrets.scrub(text))
+        printable = "".join(mark if mark.isprintable() or mark == "\n" else " " for mark in self.secrets.hide(text))
         encoding = sys.stdout.encoding or "utf-8"
         print(printable.encode(encoding, "replace").decode(encoding), flush=True)
 

@@ -16,6 +16,8 @@ from hybridsim_spark.job import Inputs
 from hybridsim_spark.measures.names import kind_of
 from hybridsim_spark.settings import convert
 
+TEXT_OPTIONS = ("separator", "shingles", "ngrams", "stop_words")
+
 
 def refuse_overlap(reader: Reader, settings: CommandSettings, output: Location) -> None:
     for name, path in _paths(settings):
@@ -61,8 +63,8 @@ def _holds_codes(settings: CommandSettings, name: str) -> bool:
     """Whether digits in a text file's content column stay text."""
     if settings.measure == "auto":
         marked = convert("categorical_columns", settings.options.get("categorical_columns", ()), tuple[str, ...])
-        return bool(settings.options.get("separator")) or plain(name) in map(plain, marked)
-    return measures.build(settings).reads_as_text(name)
+        return any(map(settings.options.get, TEXT_OPTIONS)) or plain(name) in map(plain, marked)
+    return any(map(settings.options.get, TEXT_OPTIONS)) or measures.build(settings).reads_as_text(name)
 
 
 def _once(*names: str) -> tuple[str, ...]:

@@ -107,7 +107,8 @@ class Cells:
 
     def _numbers_in_lists(self) -> str:
         kind = "floats" if self._example(f"not {self._is(f'{_INTEGERS}|', 'trim(' + self._bare + ')')}") else "integers"
-        commas = f"""if(contains(bare, ','), bare, regexp_replace(trim(bare, ' ' || chr(10)), '\\s*[;|]\\s*|\\s+', ',', 'g'))"""
+        spaced = r"regexp_replace(trim(bare, ' ' || chr(10)), '\s*[;|]\s*|\s+', ',', 'g')"
+        commas = f"if(contains(bare, ','), bare, {spaced})"
         text = f"'[' || replace(lower({commas}), 'none', 'null') || ']'"
         return f"list_transform([{self._bare}], lambda bare: ({text})::{_TYPES[kind]})[1]"
 

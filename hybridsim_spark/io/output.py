@@ -10,7 +10,7 @@ import logging
 import re
 from collections.abc import Mapping, Sequence
 from types import TracebackType
-from typing import Any, Self
+from typing import Any
 
 from hybridsim_spark.errors import InputError
 from hybridsim_spark.io.lease import Lease
@@ -38,7 +38,7 @@ class Output:
         self.run_name = self._lease.name
         self.dead_runs: list[str] = []
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Output":
         if self.folder.exists() and not self.folder.is_folder():
             raise InputError(f"The output {self.folder} is a file. Name a folder.")
         try:

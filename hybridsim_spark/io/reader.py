@@ -155,8 +155,8 @@ class Reader:
     def _converted(
         self, batches: Iterable[pa.RecordBatch], schemas: Sequence[pa.Schema], names: list[str], title: str
     ) -> DataFrame:
-        parts = [pa.schema((own.name, readable(own.type)) for own in schema if own.name in names and own.type != pa.null())
-                 for schema in schemas]  # fmt: skip
+        typed = ([own for own in schema if own.name in names and own.type != pa.null()] for schema in schemas)
+        parts = [pa.schema((own.name, readable(own.type)) for own in fields) for fields in typed]
         try:
             merged = pa.unify_schemas(parts, promote_options="permissive")
         except pa.ArrowException as error:

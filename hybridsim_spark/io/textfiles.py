@@ -148,7 +148,8 @@ class TextTable(AbstractContextManager["TextTable"]):
         )
         fault = self._db.execute(
             f"""select error_type::varchar, line, csv_line from reject_errors
-            where not regexp_full_match(csv_line, '[\\s",;|]*') or (select count(*) from reject_errors) >= {MOST_REJECTS}
+            where not regexp_full_match(csv_line, '[\\s",;|]*')
+                or (select count(*) from reject_errors) >= {MOST_REJECTS}
             order by line limit 1"""
         ).fetchone()
         if not fault and not self._one("delete from cells where is_end"):
@@ -233,7 +234,7 @@ class TextTable(AbstractContextManager["TextTable"]):
             {"path": str(self._copy), "pointers": pointers},
         )
         if self._one(
-            f"select bool_or(kinds[1] = 'OBJECT' or starts_with(texts[1], '[') and kinds[1] = 'ARRAY') from objects"
+            "select bool_or(kinds[1] = 'OBJECT' or starts_with(texts[1], '[') and kinds[1] = 'ARRAY') from objects"
         ):
             raise InputError(f'In {file}, "{keys[0]}" holds a whole column. {remedy} In pandas, use orient="records".')
         for column, own in places.items():

@@ -1,9 +1,11 @@
 """GraphFrames. Only this file needs its JAR."""
 
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import pyspark
+from pyspark.find_spark_home import _find_spark_home
 from pyspark.sql import DataFrame, SparkSession
 
 from hybridsim_spark.errors import RunError
@@ -14,8 +16,10 @@ PROPAGATION_STEPS = 10
 
 def graphframes_package() -> str:
     """The Maven coordinates of the JAR that fits the installed Spark and graphframes-py, for `spark.jars.packages`."""
-    line = "spark3_2.12" if pyspark.__version__.startswith("3.") else "spark4_2.13"
-    return f"io.graphframes:graphframes-{line}:{version('graphframes-py')}"
+    major = pyspark.__version__.partition(".")[0]
+    # Spark 3.5 is built for either Scala, and its own JARs are named for it.
+    scala = "2.12" if major == "3" and not any(Path(_find_spark_home(), "jars").glob("spark-core_2.13*")) else "2.13"
+    return f"io.graphframes:graphframes-spark{major}_{scala}:{version('graphframes-py')}"
 
 
 def missing_jar() -> RunError:
@@ -29,7 +33,19 @@ def missing_jar() -> RunError:
 def require_jar(spark: SparkSession) -> None:
     """Fail now, rather than after the table is computed."""
     nothing = spark.range(0)
-    _graph(nothing, nothing.selectExpr("id as src", "id as dst"))
+    graph = _graph(nothing, nothing.selectExpr("id as src", "id as dst"))
+    try:
+        graph.triplets.schema  # noqa: B018 - a Connect client asks its server only now
+    except Exception as error:
+        if "No handler found for extension" not in str(error):
+            raise
+        major = spark.version.partition(".")[0]
+        raise RunError(
+            "This needs GraphFrames on the Spark Connect server. Start that with --packages io.graphframes:"
+            f"graphframes-connect-spark{major}_{'SCALA_VERSION' if major == '3' else '2.13'}:"
+            f"{version('graphframes-py')} --conf spark.connect.extensions.relation.classes="
+            "org.apache.spark.sql.graphframes.GraphFramesConnect, or give a number of clusters, which needs neither."
+        ) from None
 
 
 def to_graphframe(table: DataFrame, vertices: DataFrame | None = None) -> Any:

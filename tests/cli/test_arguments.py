@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from hybridsim_spark import InputError
 from hybridsim_spark.cli.arguments import parse
 from hybridsim_spark.io.secrets import Secrets
 from hybridsim_spark.measures import MEASURES
@@ -32,6 +33,7 @@ def test_flags_win_and_paths_start_at_the_file(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("toml", "flags", "message"),
     [
+        ("", ["--content", "text", "tags"], "--content text,tags"),
         ("topk = 3", [], 'Did you mean "top_k"'),
         ('output = "${NO_SUCH_VARIABLE}"', [], "NO_SUCH_VARIABLE"),
         ("top_k = ", [], "cannot be read as TOML"),
@@ -69,6 +71,40 @@ def test_bad_settings_exit_with_2_and_one_line(tmp_path, capsys, toml, flags, me
 def test_an_error_shows_no_secret(capsys, flags):
     assert hybridsim("run", DEMO, *flags) == 2
     assert "ter2" not in capsys.readouterr().err
+
+
+def test_a_second_column_is_not_taken_for_the_toml_file():
+    with pytest.raises(InputError, match="--show a,b"):
+        settings_of("--show", "a,", "b")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["date_key=2027-01-01/out", "Author=Smith", "lake/token=bert/out", "https://a.org/watch?v=1234", "monkey=patch"],
+)
+def test_users_data_is_shown_as_typed(text):
+    secrets = Secrets()
+    flags = ["--option", "tokenizer=bert", "--conf", "spark.hadoop.fs.azure.account.auth.type=Smith"]
+    parse(["run", "--output", text, *flags], secrets)
+
+    assert secrets.scrub(text) == secrets.scrub_all([text])[0] == text
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "--conf=spark.hadoop.fs.azure.account.key.lake.dfs.core.windows.net=hunter2",
+        "--conf=spark.executorEnv.HF_TOKEN=hunter2",
+        "--conf=spark.driver.extraJavaOptions=-Ddb.password=hunter2",
+        "--conf=spark.odd=jdbc:x;user=a;password=hunter2",
+        "--option=api_key=hunter2",
+    ],
+)
+def test_a_settings_secret_is_hidden_even_in_results(setting):
+    secrets = Secrets()
+    parse(["run", setting], secrets)
+
+    assert secrets.hide("a hunter2") == "a ***"
 
 
 def test_a_library_that_logs_to_the_root_logger_opens_no_way_round_the_scrubbing():

@@ -14,4 +14,5 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path):
     process(tmp_path / "python/bin/hybridsim", "run", "conf/demo.toml", cwd=tmp_path)
 
     assert len(table(tmp_path / "out/demo")) == 24 * 3
+    assert (tmp_path / "python/share/hybridsim/jobs/similarity.py").is_file()
     assert list((tmp_path / "python").glob("lib/*/site-packages/hybridsim_spark/mining/page.html"))

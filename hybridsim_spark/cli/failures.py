@@ -1,0 +1,59 @@
+"""The cause of a failure in one line, out of the traces of Java and Python."""
+
+import re
+import traceback
+
+from hybridsim_spark.errors import InputError, RunError
+
+# A pattern in the trace, the kind of error that it shows, and the cause with its remedy.
+CAUSES = (
+    (
+        r"No space left on device|Disk quota exceeded|DSQuotaExceeded|File too large",
+        RunError,
+        "A disk is full. Free some space, or use another for the output, --work-dir and spark.local.dir",
+    ),
+    (
+        r"Read-only file system|Permission denied|Mkdirs failed|ParentNotDirectory|AccessDenied|AccessControlException",
+        InputError,
+        "A path cannot be read or written. Check its permissions, or use another",
+    ),
+    (r"File name too long", InputError, "A path is too long for its file system. Shorten it"),
+    (
+        r"is not a valid DFS filename|Relative path in absolute URI",
+        InputError,
+        "This file system does not allow the path. Use one without a colon",
+    ),
+    (
+        r"OutOfMemoryError",
+        RunError,
+        "Java ran out of memory. Raise spark.driver.memory or, on a cluster, spark.executor.memory, with --conf",
+    ),
+    (
+        r"Python worker exited unexpectedly|\bMemoryError|ArrayMemoryError",
+        RunError,
+        "A Python worker was killed or ran out of memory. Lower --task-memory, or run fewer tasks at once",
+    ),
+    (
+        r"Py4JNetworkError|Answer from Java side is empty",
+        RunError,
+        "Spark's JVM has gone, most often killed for want of memory. Lower --task-memory or spark.driver.memory",
+    ),
+)
+
+
+def explained(error: Exception) -> InputError | RunError | None:
+    """None for a fault of this program, whose traceback is the best account."""
+    if isinstance(error, InputError | RunError):
+        return error
+    trace = "".join(traceback.format_exception(error))
+    for pattern, kind, cause in CAUSES:
+        if found := re.search(rf"[^\n]*(?:{pattern})[^\n]*", trace):
+            return kind(f"{cause} ({_message(found[0])}).")
+    if causes := re.findall(r"^(?:Caused by)?: ([a-z][\w.$]+(?:Exception|Error)\b.*)", trace, re.MULTILINE):
+        return RunError(f"Spark failed: {causes[-1][:500]}. --verbose shows the trace.")
+    return None
+
+
+def _message(line: str) -> str:
+    """A line of a trace, without the exceptions that wrap its message."""
+    return re.sub(r"^.*(?:Exception|Error): ", "", line).strip(" .")[:300]
