@@ -79,7 +79,7 @@ _WIDER = {
 
 def write_readable(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path) -> None:
     """Write the batches' columns of `schema` as Parquet that Spark reads. A column that a batch lacks is null."""
-    with pq.ParquetWriter(path, schema) as writer:
+    with pq.ParquetWriter(path, schema, use_dictionary=False, write_statistics=False) as writer:
         for batch in batches:
             columns = [
                 _converted(batch[field.name], field.type)

@@ -149,8 +149,8 @@ class Reader:
         with self._folder() as folder, TextTable(folder, listing.title, wanted, self.encoding, strangers) as table:
             for file in listing.files:
                 table.add(file.fetch_decompressed(folder), str(file), listing.format)
-            names = table.write(path, typed)
-        return self._shared(path).toDF(*names)
+            table.write(path, typed)
+        return self._shared(path)
 
     def _converted(
         self, batches: Iterable[pa.RecordBatch], schemas: Sequence[pa.Schema], names: list[str], title: str

@@ -10,13 +10,15 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from itertools import islice
 from pathlib import Path
-from typing import NoReturn, TextIO
+from typing import Any, NoReturn, TextIO
 
 import duckdb
+import pyarrow as pa
 
 from hybridsim_spark.columns import find_root, plain
 from hybridsim_spark.errors import InputError
 from hybridsim_spark.io.cells import Cells
+from hybridsim_spark.io.columnar import readable, write_readable
 from hybridsim_spark.io.decoding import decoded, sheet_as_csv
 from hybridsim_spark.io.listing import nothing_in
 from hybridsim_spark.io.records import HEAD_LINES, SPACES, Layout, Wanted
@@ -24,10 +26,12 @@ from hybridsim_spark.io.records import HEAD_LINES, SPACES, Layout, Wanted
 log = logging.getLogger(__name__)
 
 MEMORY = "1GB"
-MOST_THREADS = 4  # each holds a row group in memory
+MOST_THREADS = 4  # each needs its share of that memory
+BATCH_BYTES = 2**24
 MOST_ROW_BYTES = 64 * 2**20
 MOST_REJECTS = 100_000
 BLOCK_CHARACTERS = 2**22
+WHITE_SPACE = " \t\n\u00a0\u2009\u202f\u3000"
 JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 # DuckDB silently drops all that follows an unclosed quote. A row of these is added to each file, and must arrive.
@@ -72,8 +76,8 @@ class TextTable(AbstractContextManager["TextTable"]):
             else:
                 self._add_delimited(text, file)
 
-    def write(self, path: Path, typed: dict[str, bool]) -> list[str]:
-        """Give the columns their types, write them in order, and return their names."""
+    def write(self, path: Path, typed: dict[str, bool]) -> None:
+        """Give the columns their types, and write them as Parquet."""
         for name in self.wanted.others if self._json_keys else ():
             root = find_root(name, list(self._json_keys.values()), self.title)
             if plain(root) != plain(name) and not self._one(f"select count({self._column(name)}) from cells"):
@@ -87,12 +91,12 @@ class TextTable(AbstractContextManager["TextTable"]):
                 values.append(cells.attribute())
             else:
                 values.append(column if column in self._not_integers else f"{column}::bigint")
-        selected = ", ".join(f"{value} as v{place}" for place, value in enumerate(values))
-        self._db.execute("set preserve_insertion_order = false")
-        self._db.execute(
-            f"copy (select {selected} from cells) to ? (format parquet, row_group_size_bytes '32MB')", [str(path)]
-        )
-        return list(self._columns)
+        lengths = " + ".join(f"coalesce(avg(strlen({column})), 0)" for column in self._columns.values())
+        rows = int(self._one(f"select {BATCH_BYTES} / (16 + {lengths}) from cells")) + 1
+        batches = self._db.sql(f"select {', '.join(values)} from cells").to_arrow_reader(rows)
+        schema = pa.schema(zip(self._columns, map(readable, batches.schema.types), strict=True))
+        # Spark 3.5 cannot decode all the lists that DuckDB's own Parquet writer makes.
+        write_readable((batch.rename_columns(schema.names) for batch in batches), schema, path)
 
     def _add_delimited(self, text: TextIO, file: str) -> None:
         layout = Layout.of(list(islice(iter(text.readline, ""), HEAD_LINES)), file, self.wanted)
@@ -124,8 +128,7 @@ class TextTable(AbstractContextManager["TextTable"]):
     ) -> tuple[str, int, str] | None:
         """Append the copy's rows. Or else return the first fault: its kind, the least line number, and the row."""
         cells = [_trimmed(f"f{place}", unquote=layout.is_edge_list) for place in range(width)]
-        blank = " and ".join(f"{cell} is null" for cell in cells)
-        repeated = " and ".join(f"coalesce({cell}, '') = $header[{i + 1}]" for i, cell in enumerate(cells))
+        texts = ", ".join(f"coalesce({cell}, '')" for cell in cells)
         quote, escape = ("", "") if layout.is_edge_list else ('"', escape)
         self._db.execute("drop table if exists reject_errors; drop table if exists reject_scans; begin")
         self._db.execute(
@@ -134,7 +137,8 @@ class TextTable(AbstractContextManager["TextTable"]):
             from read_csv($path, columns = $columns, delim = $delimiter, quote = $quote, escape = $escape,
                 header = false, auto_detect = false, new_line = '\\n', strict_mode = true, parallel = false,
                 max_line_size = $size, buffer_size = $size, store_rejects = true, rejects_limit = {MOST_REJECTS})
-            where case when {blank} then false when {repeated} then false else true end""",
+            where case when coalesce({cells[0]}, '') not in ('', $header[1]) then true  -- neither blank nor a header
+                else [{texts}] not in ($header, $blank) end""",
             {
                 "path": str(self._copy),
                 "columns": {f"f{place}": "varchar" for place in range(width)},
@@ -143,6 +147,7 @@ class TextTable(AbstractContextManager["TextTable"]):
                 "escape": escape,
                 "size": min(MOST_ROW_BYTES, self._copy.stat().st_size + 2**10),
                 "header": header or [""] * width,
+                "blank": [""] * width,
                 "end": END,
             },
         )
@@ -255,7 +260,7 @@ class TextTable(AbstractContextManager["TextTable"]):
             self._db.execute(f"alter table cells add column {self._columns[name]} varchar")
         return self._columns[name]
 
-    def _one(self, query: str) -> object:
+    def _one(self, query: str) -> Any:
         return self._db.execute(query).fetchall()[0][0]
 
 
@@ -279,10 +284,9 @@ def _tidied(block: str, layout: Layout) -> str:
 
 def _trimmed(field: str, *, unquote: bool) -> str:
     """SQL for a cell without the white space round it, and null if nothing is left."""
-    # Trimming other characters than spaces is slow, and seldom needed.
-    rough = f"trim({field})"
-    controls = f"{rough} < ' ' or suffix({rough}, chr(9)) or suffix({rough}, chr(10))"
-    cell = f"if({controls}, trim({rough}, ' ' || chr(9) || chr(10)), {rough})"
+    # Trimming is slow, and seldom needed.
+    padded = " or ".join(f"{end}({field}, '{space}')" for end in ("prefix", "suffix") for space in WHITE_SPACE)
+    cell = f"if({padded}, trim({field}, '{WHITE_SPACE}'), {field})"
     if unquote:
-        cell = f"""if(prefix({rough}, '"'), regexp_replace({rough}, '^"(.*)"$', '\\1'), {cell})"""
+        cell = f"""if(contains({field}, '"'), regexp_replace({cell}, '^"(.*)"$', '\\1'), {cell})"""
     return f"nullif({cell}, '')"

@@ -1,7 +1,9 @@
 import bz2
 import gzip
+import shutil
 import uuid
 from datetime import datetime
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -224,6 +226,13 @@ def test_a_delta_table_gives_its_live_rows(read, tmp_path):
     for part in ("v/x=a", "v/*/*.parquet", "."):
         with pytest.raises(InputError, match="files of the Delta table"):
             read(part)
+
+
+def test_a_delta_table_with_deletion_vectors_and_a_renamed_column(read, tmp_path):
+    """Delta's Spark connector wrote the ids 0 to 3, renamed a column to x, deleted 1 and updated 2."""
+    shutil.copytree(Path(__file__).parent / "data/delta_from_spark", tmp_path / "v")
+
+    assert read("v") == [(0, "0"), (2, "new"), (3, "3")]
 
 
 @pytest.mark.parametrize("path", ["v", "v/data"])
