@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import NamedTuple
+from urllib.parse import unquote
 
 from pyspark.sql import SparkSession
 
@@ -33,45 +35,66 @@ TABLE_MARKS = {
 }
 
 
+class Entry(NamedTuple):
+    location: Location
+    folders: tuple[str, ...]  # those between it and what the path matched
+    size: int | None  # None for a folder, and for what is hidden
+
+
 @dataclass(frozen=True)
 class Listing:
     title: str  # the path as the user gave it
     format: str
     roots: list[Location]  # what the path matches
-    files: list[Location]
+    entries: list[Entry]  # the data files
 
     @classmethod
     def of(cls, spark: SparkSession, path: str) -> "Listing":
         roots = locate(spark, path)
         if len(roots) == 1 and (roots[0] / DELTA_LOG).exists():
             return cls(path, "Delta", roots, [])
-        entries = [entry for root in roots for entry in _walk(root, top=len(roots) == 1)]
-        files = [location for location, is_file in entries if is_file]
-        if len(roots) > 1 or files != roots:  # whoever names one file means that file
-            _refuse_tables(path, roots[0], [location for location, _ in entries])
-        if len(roots) == 1 and (roots[0] / "_spark_metadata").exists():  # a stream's log of its committed files
-            committed = spark.read.text(literal(roots[0].url)).inputFiles()
-            files = [Location.of(spark, file, escaped=True) for file in committed]
+        named = roots[0].url == Location.of(spark, path).url
+        entries = [entry for root in roots for entry in _walk(root, named=named)]
+        if not named or entries[0].size is None:  # whoever names one file means that file
+            _refuse_tables(path, roots[0], [entry.location for entry in entries])
+        files = [entry for entry in entries if entry.size is not None]
+        if named and any(entry.location.name == "_spark_metadata" for entry in entries):  # a stream's committed files
+            committed = {
+                unquote(file).rpartition("/")[2] for file in spark.read.text(literal(roots[0].url)).inputFiles()
+            }
+            files = [file for file in files if file.location.name in committed]
         files = _filled(files, path)
-        return cls(path, _format(files, path), roots, files)
+        return cls(path, _format([file.location for file in files], path), roots, files)
+
+    @property
+    def files(self) -> list[Location]:
+        return [entry.location for entry in self.entries]
 
     @property
     def nested(self) -> bool:
         """Whether some files lie in subfolders that are not partitions, such as day=1, all to one depth."""
-        folders = [
-            file.url.removeprefix(root.url).split("/")[1:-1]
-            for root in self.roots
-            for file in self.files
-            if file.url.startswith(root.url + "/")
-        ]
+        folders = {entry.folders for entry in self.entries}
         return len(set(map(len, folders))) > 1 or any("=" not in name for names in folders for name in names)
+
+    @property
+    def partitions(self) -> list[dict[str, str | None]]:
+        """For each file, the values that its folders give its rows."""
+        nested = self.nested
+        return [{} if nested else dict(map(_partition, entry.folders)) for entry in self.entries]
+
+
+def _partition(folder: str) -> tuple[str, str | None]:
+    name, _, value = folder.partition("=")
+    return unquote(name), None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
 
 
 def locate(spark: SparkSession, path: str) -> list[Location]:
     """Return what a path or a glob matches."""
     given = Location.of(spark, path)
     if not given.exists():
-        if found := given.matches():
+        # Braces may span folders, as in {a/x,b/y}.
+        patterns = spark._jvm.org.apache.hadoop.fs.GlobExpander.expand(given.url)  # type: ignore[union-attr]
+        if found := [match for pattern in patterns for match in Location.of(spark, pattern).matches()]:
             return found
         raise InputError(f"{path} does not exist. Check the path (it was taken as {given}).")
     if _hidden(given.name) and not given.is_folder():
@@ -83,13 +106,17 @@ def _hidden(name: str) -> bool:
     return name.startswith(".") or (name.startswith("_") and "=" not in name) or name.endswith("._COPYING_")
 
 
-def _walk(location: Location, *, top: bool = False) -> Iterator[tuple[Location, bool]]:
-    """Yield each entry, and whether it is a data file. Hidden folders are not entered."""
-    skipped = _hidden(location.name) and not top
-    folder = not skipped and location.is_folder()
-    yield location, not skipped and not folder
-    for child in location.children() if folder else ():
-        yield from _walk(child)
+def _walk(root: Location, *, named: bool) -> Iterator[Entry]:
+    """Hidden folders are not entered, unless `named`."""
+    hidden = _hidden(root.name) and not named
+    folder = not hidden and root.is_folder()
+    yield Entry(root, (), None if hidden or folder else root.size())
+    waiting = [(root, tuple[str, ...]())] if folder else []
+    for parent, folders in waiting:
+        for child, size in parent.listed():
+            yield Entry(child, folders, None if _hidden(child.name) else size)
+            if size is None and not _hidden(child.name):
+                waiting.append((child, (*folders, child.name)))
 
 
 def _refuse_tables(path: str, root: Location, entries: list[Location]) -> None:
@@ -117,14 +144,14 @@ def _refuse_tables(path: str, root: Location, entries: list[Location]) -> None:
             )
 
 
-def _filled(files: list[Location], path: str) -> list[Location]:
+def _filled(files: list[Entry], path: str) -> list[Entry]:
     """Spark and Hive write a file of zero bytes for an empty partition. Any other is a failed export."""
     if not files:
         raise InputError(f'{path} holds no data files. Names that start with "_" or "." are skipped.')
-    filled = [file for file in files if file.size()]
-    for file in files if len(filled) < len(files) else ():
-        if not file.size() and not (filled and re.match(r"part-|\d+_\d+$", file.name)):
-            raise InputError(nothing_in(str(file)))
+    filled = [file for file in files if file.size]
+    for location, _, size in files:
+        if not size and not (filled and re.match(r"part-|\d+_\d+$", location.name)):
+            raise InputError(nothing_in(str(location)))
     return filled
 
 

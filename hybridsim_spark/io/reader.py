@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -94,7 +93,7 @@ class Reader:
         files = listing.files
         if len(files) > MOST_REMOTE_FOOTERS and not files[0].local:
             return self._by_spark(listing)
-        partitions = [_partition(listing, file) for file in files]
+        partitions = listing.partitions
         schemas = [footer_schema(file) for file in files]
         headers = [[*schema.names, *partition] for schema, partition in zip(schemas, partitions, strict=True)]
         if len({wanted.find_keys(header, str(file)) for header, file in zip(headers, files, strict=True)}) > 1:
@@ -197,15 +196,6 @@ def _row_groups(name: str) -> Callable[[Iterable[pa.RecordBatch]], Iterator[pa.R
                 yield from file.iter_batches(row_groups=batch["id"].to_pylist())
 
     return read
-
-
-def _partition(listing: Listing, file: Location) -> dict[str, str | None]:
-    """The values that a file's folders, such as day=1, give its rows."""
-    root = next(root for root in listing.roots if f"{file.url}/".startswith(f"{root.url}/"))
-    pairs = (name.partition("=") for name in file.url.removeprefix(root.url).split("/")[:-1] if "=" in name)
-    return {
-        unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for name, _, value in pairs
-    }
 
 
 def _used(present: Sequence[str], table: str, wanted: Wanted) -> list[str]:

@@ -2,7 +2,7 @@
 
 import csv
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -65,11 +65,14 @@ class Layout:
     @classmethod
     def of(cls, head: list[str], file: str, wanted: Wanted) -> "Layout":
         """Judge by a file's first lines."""
+        csv.field_size_limit(2**30)  # its default, 128 KB, would fail on a long first cell
         if found := find_header(head, wanted):
             return found
         start, delimiter = _without_header(head, file, wanted)
-        rows = (_split(line, delimiter) for line in head[start:] if not line.startswith("#") or delimiter in ",;|")
-        return cls(start, delimiter, [], next(filter(any, rows), []))
+        rows: Iterable[list[str]] = csv.reader(head[start:], delimiter=delimiter, skipinitialspace=True)
+        if delimiter in ("\t", SPACES):
+            rows = (_split(line, delimiter) for line in head[start:] if not line.startswith("#"))
+        return cls(start, delimiter, [], next(filter(any, ([cell.strip() for cell in row] for row in rows)), []))
 
     @property
     def is_edge_list(self) -> bool:

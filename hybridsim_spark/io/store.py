@@ -80,12 +80,25 @@ class Location:
         return self._system.isDirectory(self._path)
 
     def children(self) -> list["Location"]:
-        found = self._system.listStatus(self._path) if self.is_folder() else []
-        return sorted((self._at(status.getPath()) for status in found), key=lambda child: child.name)
+        return [child for child, _ in self.listed()] if self.is_folder() else []
+
+    def listed(self) -> list[tuple["Location", int | None]]:
+        """A folder's children by name, each with its size, or None for a folder. It takes one request."""
+        found = self._system.listStatus(self._path)
+        entries = ((self._at(status.getPath()), None if status.isDirectory() else status.getLen()) for status in found)
+        return sorted(entries, key=lambda entry: entry[0].name)
 
     def matches(self) -> list["Location"]:
-        """Expand a glob."""
-        return [self._at(status.getPath()) for status in self._system.globStatus(self._path) or []]
+        """Expand a glob, a folder at a time. Hadoop's own expansion fails at any name with a colon."""
+        parent, name = self.parent, self.name
+        if self.exists():
+            return [self]
+        if not parent:
+            return []
+        if not re.search(r"[*?\[{\\]", name):
+            return [child for folder in parent.matches() if (child := folder / name).exists()]
+        pattern = self._hadoop.GlobPattern(name)
+        return [child for folder in parent.matches() for child in folder.children() if pattern.matches(child.name)]
 
     def size(self) -> int:
         return self._system.getFileStatus(self._path).getLen()

@@ -153,6 +153,46 @@ def test_partitions_give_a_column_and_files_may_differ_in_width(read, tmp_path, 
     assert read("v") == [(1, "a"), (2, "b:")]
 
 
+@pytest.mark.parametrize("glob", ["*/a.parquet", "0?:00", "{01:00,02:00}/*", "{01:00/a,02:00/a}.parquet", "0[12]:00/*"])
+def test_globs_over_names_with_colons(read, tmp_path, glob):
+    save(tmp_path / "01:00/a.parquet", id=[1], x=["a"])
+    save(tmp_path / "02:00/a.parquet", id=[2], x=["b"])
+
+    assert read(glob) == [(1, "a"), (2, "b")]
+
+
+def test_a_streams_uncommitted_files_are_left_out(spark, read, tmp_path):
+    save(tmp_path / "in/a.parquet", id=[1], x=["a"])
+    stream = spark.readStream.schema("id long, x string").parquet(f"{tmp_path}/in").writeStream.trigger(once=True)
+    stream.start(f"{tmp_path}/v", "json", checkpointLocation=f"{tmp_path}/state").awaitTermination()
+    (tmp_path / "v/part-9.json").write_text('{"id": 2}')
+
+    assert read("v") == [(1, "a")]
+
+
+@pytest.mark.parametrize("name", ["v.parquet", "half.parquet", "v.csv", "v.csv.gz", "delta"])
+def test_a_file_system_that_only_hadoop_reaches(spark, tmp_path, name):
+    table = pd.DataFrame({"id": ["a"], "x": [0.5]})
+    table.to_parquet(tmp_path / "v.parquet")
+    table.astype({"x": "float16"}).to_parquet(tmp_path / "half.parquet")
+    for text in ("v.csv", "v.csv.gz"):
+        table.to_csv(tmp_path / text)
+    write_deltalake(tmp_path / "delta", table)
+    host = uuid.uuid4().hex
+    spark.sparkContext._jsc.hadoopConfiguration().set(f"fs.viewfs.mounttable.{host}.link./in", tmp_path.as_uri())
+
+    found = Reader(Stages(spark), "utf-8").read(
+        f"viewfs://{host}/in/{name}", Wanted("vertices", ("id",), ("x",)), {"x": False}
+    )
+
+    assert found.collect() == [("a", 0.5)]
+
+
+def test_a_scheme_without_a_connector_is_named(spark):
+    with pytest.raises(InputError, match="no connector for nosuch://"):
+        Reader(Stages(spark), "utf-8").locate("nosuch:///v.csv")
+
+
 def test_a_stray_file_in_a_folder_is_named(read, tmp_path):
     save(tmp_path / "v/a.parquet", id=[1], x=["a"])
     save(tmp_path / "v/edges/b.parquet", src=[1], dst=[2])

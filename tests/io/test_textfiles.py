@@ -70,6 +70,10 @@ def test_edge_lists(text, wanted):
     assert read(text, wanted) == [["1", "2"], ["3", "a#b"]]
 
 
+def test_a_first_row_may_span_lines():
+    assert read('a,"b\nc",d\n', EDGES) == [["a", "b\nc"]]
+
+
 def test_a_hash_starts_no_comment_in_csv_rows():
     assert read("src,dst\n#1,#2\n", EDGES) == [["#1", "#2"]]
     assert read("id,text\n#1,tag\n", VERTICES) == [["#1", "tag"]]
