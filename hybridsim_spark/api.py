@@ -9,9 +9,10 @@ from pyspark.sql import DataFrame
 
 from hybridsim_spark.errors import InputError
 from hybridsim_spark.forecast import Estimate
-from hybridsim_spark.job import Inputs, Job
+from hybridsim_spark.pipeline import Inputs, prepare
 from hybridsim_spark.settings import Settings, Table, convert
 from hybridsim_spark.spark.stages import Stages
+from hybridsim_spark.spark.tasks import Tasks
 from hybridsim_spark.spark.workers import workers
 
 
@@ -35,9 +36,9 @@ def hybrid_similarity(
     """
     table = convert("rank_by", rank_by, Table)
     inputs = graph_of(vertices, edges)._replace(pairs=pairs, sources=sources, targets=targets)
-    with opened(inputs._asdict(), settings) as (checked, stages):
-        job = Job.prepare(inputs, checked, stages)
-        return stages.result(job.with_ids(job.table(table).numbered))
+    with opened(inputs._asdict(), settings) as (checked, tasks):
+        job = prepare(inputs, checked, tasks)
+        return tasks.stages.keep(job.frame(job.table(table)))
 
 
 def estimate(
@@ -45,8 +46,8 @@ def estimate(
 ) -> Estimate:
     """Tell from a sample what `hybrid_similarity` would make and cost, under each method."""
     inputs, table = graph_of(vertices, edges), convert("rank_by", rank_by, Table)
-    with opened(inputs._asdict(), settings) as (checked, stages):
-        return Job.prepare(inputs, checked, stages).estimate(table)
+    with opened(inputs._asdict(), settings) as (checked, tasks):
+        return prepare(inputs, checked, tasks).estimate(table)
 
 
 def graph_of(vertices: Any, edges: DataFrame | None) -> Inputs:
@@ -59,7 +60,7 @@ def graph_of(vertices: Any, edges: DataFrame | None) -> Inputs:
 
 
 @contextmanager
-def opened(frames: Mapping[str, Any], keywords: Mapping[str, Any]) -> Iterator[tuple[Settings, Stages]]:
+def opened(frames: Mapping[str, Any], keywords: Mapping[str, Any]) -> Iterator[tuple[Settings, Tasks]]:
     """Check a call's arguments, and ready the caller's session for its length."""
     for name, frame in frames.items():
         if frame is not None and not hasattr(frame, "sparkSession"):
@@ -69,8 +70,5 @@ def opened(frames: Mapping[str, Any], keywords: Mapping[str, Any]) -> Iterator[t
         keywords["options"] = keywords.pop("option")
     settings, spark = Settings.of(keywords), next(iter(frames.values())).sparkSession
     stages = Stages(spark, settings.work_dir and f"{settings.work_dir}/hybridsim-{uuid.uuid4().hex}")
-    try:
-        with workers(spark):
-            yield settings, stages
-    finally:
-        stages.release()
+    with workers(spark), Tasks(stages) as tasks:
+        yield settings, tasks

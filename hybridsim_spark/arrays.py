@@ -1,6 +1,6 @@
 """Array types, and the few array idioms that every layer uses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -32,6 +32,41 @@ def distinct(values: Ints) -> Ints:
     """Sort and drop repeats. On many distinct integers this is far quicker than `np.unique`."""
     ordered = np.sort(values)
     return ordered[run_bounds(ordered)[:-1]]
+
+
+def renumbered(values: Ints, limit: int) -> tuple[Ints, Ints]:
+    """Return the distinct ones of integers below `limit`, ascending, and the place of each value among them."""
+    if 32 * len(values) < limit:
+        found = distinct(values)
+        return found, np.searchsorted(found, values).astype(np.int32)
+    places = np.zeros(limit, np.int32)
+    places[values] = 1
+    found = np.flatnonzero(places).astype(np.int32)
+    places[found] = np.arange(len(found))
+    return found, places[values]
+
+
+def numbers_in(block: range) -> Ints:
+    return np.arange(block.start, block.stop, dtype=np.int32)
+
+
+def block_of(blocks: Sequence[range], numbers: Ints) -> Ints:
+    """The index of each number's block."""
+    if all(len(block) == len(blocks[0]) for block in blocks[:-1]) and len(blocks[-1]) <= len(blocks[0]):
+        return numbers // len(blocks[0])
+    return np.searchsorted([block.start for block in blocks], numbers, "right") - 1
+
+
+def owners(bounds: Ints) -> Ints:
+    """The row of each entry of a CSR matrix."""
+    return np.repeat(np.arange(len(bounds) - 1, dtype=np.int32), np.diff(bounds))
+
+
+def frozen(values: NDArray[Any], dtype: Any = None) -> NDArray[Any]:
+    """A contiguous, read-only view. Mapped arrays are read-only, and Numba would compile a kernel for each mix."""
+    view = np.ascontiguousarray(values, dtype).view()
+    view.flags.writeable = False
+    return view
 
 
 def groups(labels: Ints) -> Iterator[tuple[int, Ints]]:
@@ -71,3 +106,8 @@ def scramble(values: Ints, seed: int = 0) -> NDArray[np.uint64]:
     mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return mixed ^ (mixed >> np.uint64(31))
+
+
+def draws(numbers: Ints, seed: int) -> Floats:
+    """A seeded random number from 0 up to 1 for each integer, the same on any machine."""
+    return (scramble(numbers, -seed - 2) >> np.uint64(11)) / 2**53

@@ -1,9 +1,11 @@
 """Helpers for Spark columns. Users' column names are never parsed as SQL."""
 
+import re
 from collections.abc import Sequence
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
 
 from hybridsim_spark.errors import InputError, suggest
 
@@ -30,6 +32,12 @@ def find_root(name: str, present: Sequence[str], table: str) -> str:
 
 
 def no_column(name: str, present: Sequence[str], table: str) -> str:
+    column, mark, rest = (*re.split("([=:])", name, maxsplit=1), "", "")[:3]
+    if mark and plain(column) in map(plain, present):
+        return (
+            f'{table} has no column "{name}". As a field of the content, "{column}" needs a weight that is a finite '
+            f'number, not "{rest}". Write {column}=0.5 or {column}=0.5:MEASURE.'
+        )
     listed = ", ".join(column[:60] for column in present[:40]) + (", ..." if len(present) > 40 else "")
     return f'{table} has no column "{name}".{suggest(name, present)} Its columns: {listed}.'
 
@@ -37,6 +45,18 @@ def no_column(name: str, present: Sequence[str], table: str) -> str:
 def quoted(name: str) -> Column:
     """The column with exactly this name, dots and backticks included."""
     return F.col("`" + name.replace("`", "``") + "`")
+
+
+def member(frame: DataFrame, name: str, table: str) -> tuple[str, Column]:
+    """Find a column, or a struct's member such as meta.text. Return its name as the table spells it, and it."""
+    root = find_root(name, frame.columns, table)
+    spelled, value, kind = root, quoted(root), frame.schema[root].dataType
+    for step in name.split(".")[1:] if plain(root) != plain(name) else ():
+        if not isinstance(kind, StructType):
+            raise InputError(f'"{spelled}" holds {kind.simpleString()}, so it has no member "{step}".')
+        step = find(step, kind.names, f'The struct "{spelled}"')
+        spelled, value, kind = f"{spelled}.{step}", value.getField(step), kind[step].dataType
+    return spelled, value
 
 
 def column(frame: DataFrame, name: str, table: str) -> Column:
@@ -56,9 +76,3 @@ def find_ends(src: str, dst: str, present: Sequence[str], table: str) -> tuple[s
 
 
 END_NAMES = (("src", "dst"), ("source", "target"), ("from", "to"), ("source", "destination"))
-
-
-def steady(value: Column) -> Column:
-    """Round a statistic to about nine digits, so that the order in which Spark added it up leaves no trace."""
-    unit = F.pow(2.0, F.floor(F.log2(F.abs(value))) - 28)
-    return F.when(value != 0, F.round(value / unit) * unit).otherwise(value)

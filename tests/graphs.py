@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from hybridsim_spark.job import Inputs, Job
+from hybridsim_spark.pipeline import Inputs, prepare
 from hybridsim_spark.settings import Settings
 from hybridsim_spark.spark.stages import Stages
+from hybridsim_spark.spark.tasks import Tasks
 from tests.oracle import Oracle, jaccard, pairwise
 
 
@@ -33,7 +34,13 @@ class Graph:
 
     def job(self, spark, sources=None, targets=None, **settings):
         chosen = (ids and frame(spark, zip(ids), "id long") for ids in (sources, targets))
-        return Job.prepare(Inputs(*self.frames(spark), None, *chosen), Settings(content="x", **settings), Stages(spark))
+        return prepared(Inputs(*self.frames(spark), None, *chosen), content="x", **settings)
+
+
+def prepared(inputs, **settings):
+    """A job whose stored tables last as long as the session."""
+    tasks = Tasks(Stages(inputs.vertices.sparkSession))
+    return prepare(inputs, Settings(**settings), tasks, labelled=True)
 
 
 def frame(spark, rows, schema):

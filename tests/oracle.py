@@ -13,10 +13,13 @@ def jaccard(a, b):
     return len(a & b) / len(a | b) if a and b else 0.0
 
 
-def cosines(rows):
+def unit(rows):
     lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-    unit = rows / np.where(lengths, lengths, 1)
-    return unit @ unit.T
+    return rows / np.where(lengths, lengths, 1)
+
+
+def cosines(rows):
+    return unit(rows) @ unit(rows).T
 
 
 def pairwise(function, contents):
@@ -33,6 +36,7 @@ class Oracle:
     content_weight: float = 0.5
     direction: str = "both"
     distance: bool = False
+    vectors: np.ndarray | None = None  # of length 1 or 0, for the profile
 
     def __post_init__(self):
         self.index = {id: place for place, id in enumerate(self.ids)}
@@ -45,22 +49,34 @@ class Oracle:
                 self.linked[a, b] = self.linked[b, a] = True
         around = {"both": np.maximum(arcs, arcs.T), "out": arcs, "in": arcs.T}[self.direction]
         around = around + np.diag(around.sum(axis=1) == 0)
-        self.neighbor = self.content @ (around / around.sum(axis=1, keepdims=True)).T
+        shares = around / around.sum(axis=1, keepdims=True)
+        self.neighbor = self.content @ shares.T
         self.contextual = (self.neighbor + self.neighbor.T) / 2
         self.combined = self.content_weight * self.content + (1 - self.content_weight) * self.contextual
+        if self.vectors is not None:
+            self.surroundings = cosines((shares @ self.vectors).round(13))
+            self.profile = self.content_weight * self.content + (1 - self.content_weight) * self.surroundings
 
     def check_scores(self, rows):
         """Assert that each row's four scores are right. Return its two ends' places."""
         src, dst = (np.array([self.index[id] for id in rows[end]], int) for end in ("src", "dst"))
-        for name in SCORES:
+        for name in (*SCORES, "surroundings", "profile") if "profile" in rows else SCORES:
             np.testing.assert_allclose(rows[name], getattr(self, name)[src, dst], rtol=1e-7, atol=1e-7, err_msg=name)
         return src, dst
 
-    def selectable(self, table, top_k=None, threshold=None, exclude_linked=False, sources=None, targets=None):
-        """Return each pair's closeness, and minus infinity where the table may not hold the pair."""
+    def selectable(
+        self, table, top_k=None, threshold=None, exclude_linked=False, sources=None, targets=None, same=(), different=()
+    ):
+        """Return each pair's closeness, and minus infinity where the table may not hold the pair.
+
+        `same` and `different` are lists of columns, each with a value or None for each vertex.
+        """
         sign = -1 if self.distance else 1
         closeness = sign * getattr(self, table)
         allowed = ~np.eye(len(self.ids), dtype=bool) & ~(self.linked & exclude_linked)
+        for columns, wanted in ((same, True), (different, False)):
+            for column in columns:
+                allowed &= pairwise(lambda a, b: a is not None and a == b, column) == wanted
         if sources is not None:
             allowed &= np.isin(self.ids, sources)[:, None]
         if targets is not None:

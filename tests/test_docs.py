@@ -39,7 +39,9 @@ def test_every_setting_measure_and_option_is_described():
     settings, measures = ((ROOT / "docs" / page).read_text("utf-8") for page in ("settings.md", "measures.md"))
     names = {*MEASURES, *(option for kind in MEASURES.values() for option in options_of(kind))}
 
-    assert [spec.name for spec in fields(CommandSettings) if f"`{spec.name}`" not in settings] == []
+    assert [
+        spec.name for spec in fields(CommandSettings) if spec.metadata["help"] and f"`{spec.name}`" not in settings
+    ] == []
     assert [name for name in names if not re.search(rf"\b{name}\b", measures)] == ["package.module:name"]
 
 

@@ -17,15 +17,17 @@ COMMANDS = {
     "explain": "show why one pair scores as it does",
     "cluster": "group the vertices",
     "classify": "predict the missing labels",
-    "evaluate": "find whether the links help, and the best content weight",
+    "evaluate": "find whether the links help, and the best table and content weight",
     "measures": "list the content measures and their options",
 }
 # Settings that only some commands have a flag for. A TOML file may hold any.
 ONLY_FOR = {
     "label": ("cluster", "classify", "evaluate"),
+    "content_fields": (),
     "pair": ("explain",),
-    "sample": ("evaluate",),
-    **dict.fromkeys(("clusters", "algorithm", "similarities", "jars"), ("cluster",)),
+    "sample": ("classify", "evaluate"),
+    "objective": ("evaluate",),
+    **dict.fromkeys(("clusters", "algorithm", "hops", "resolution", "similarities", "jars"), ("cluster",)),
 }
 SPELLINGS = {"options": "--option", "spark": "--conf"}
 # A flag replaces those of the file's settings that cannot stand beside it.

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -17,6 +18,8 @@ from hybridsim_spark.cli.workspace import Workspace, workspace
 from hybridsim_spark.errors import InputError
 from hybridsim_spark.io.records import Wanted
 from hybridsim_spark.settings import Table
+
+REPORTED_CLUSTERS = 100
 
 
 def execute(command: str, settings: CommandSettings, console: Console) -> None:
@@ -51,21 +54,22 @@ def _check(command: str, settings: CommandSettings, *, writes: bool) -> None:
         from hybridsim_spark.mining.clustering import check
 
         check(settings, computed=bool(computed))
-    if settings.measure != "auto" and not computed:
+    if command == "evaluate":
+        from hybridsim_spark.mining import evaluation
+
+        evaluation.check(settings)
+    if not computed:
         measures.build(settings)
-    elif not settings.content and not computed:
-        raise InputError("Name the column that holds the vertices' content with --content.")
     for jar in settings.jars if command == "cluster" else ():
         if "://" not in jar and not Path(jar).is_file():
             raise InputError(f"The JAR {jar} does not exist. Check --jars.")
 
 
 def _packages(command: str, settings: CommandSettings) -> str | None:
-    if command != "cluster" or settings.clusters or settings.jars or "graphframes" in str(settings.spark):
-        return None
-    from hybridsim_spark.mining.frames import graphframes_package
+    from hybridsim_spark.mining.frames import GRAPH_ALGORITHMS, graphframes_package
 
-    return graphframes_package()
+    needed = command == "cluster" and settings.algorithm in GRAPH_ALGORITHMS
+    return graphframes_package() if needed and not settings.jars and "graphframes" not in str(settings.spark) else None
 
 
 def run(space: Workspace) -> str:
@@ -73,14 +77,15 @@ def run(space: Workspace) -> str:
     tables: dict[str, dict[str, Any]] = {}
     for table in settings.tables:
         result = job.table(table)
-        with space.stages.step(f"{table}: write"):
-            written = space.write(table, job.with_ids(result.numbered))
-            tables[table] = {"rows": written.count(), **result.notes}
-        settings.require_rows_within_limit(tables[table]["rows"], table)
+        with space.stages.beside(f"{table}: overview", partial(job.overview, result)) as overview:
+            with space.stages.step(f"{table}: write"):
+                space.write(table, job.frame(result))
+            concentration, closest = overview.result()
+        tables[table] = result.notes | {"concentration": concentration}
         if table == settings.tables[0]:
-            best = summaries.best_pairs(written, table, job.distance)
-    if job.fitted.model:
-        space.write_text("model.json", json.dumps(job.fitted.model, indent=2))
+            best = summaries.best_pairs(closest, table)
+    for model in filter(None, (field.statistics.model for field in job.fields)):
+        space.write_text("model.json", json.dumps(model, indent=2))
     space.report["tables"] = tables
     return best + summaries.table_list(tables, space.folder)
 
@@ -98,42 +103,56 @@ def explain(space: Workspace) -> str:
 
 def cluster(space: Workspace) -> str:
     from hybridsim_spark.mining.clustering import from_graph, from_table
+    from hybridsim_spark.mining.labels import labels_of
 
-    settings, table = space.settings, space.settings.tables[0]
+    settings, reader = space.settings, space.reader
     if settings.similarities:
-        scores = space.reader.read(settings.similarities, Wanted("pairs", ("src", "dst"), (table,)), {table: False})
-        vertices = (
-            read_vertices(space.reader, replace(settings, content=()), [], labelled=True) if settings.vertices else None
-        )
-        clusters = from_table(scores, vertices, settings, space.stages, table, None)
+        score, vertices = settings.tables[0], None
+        scores = reader.read(settings.similarities, Wanted("pairs", ("src", "dst"), (score,)), {score: False})
+        if settings.vertices:
+            vertices = read_vertices(reader, replace(settings, content=()), list(settings.show), labelled=True)
+        clusters = from_table(scores, vertices, settings, space.tasks, score, None)
     else:
-        job, clusters = from_graph(*read_graph(space.reader, settings, labelled=True), space.stages, table)
+        job, clusters = from_graph(*read_graph(reader, settings, labelled=True), space.tasks, _given_table(settings))
         space.describe(job)
-    sizes = space.write("clusters", clusters.frame).groupBy("cluster").count().orderBy(F.desc("count")).take(10)
-    space.report |= clusters.notes | (clusters.agreement(settings.label) if settings.label else {})
-    return summaries.clusters(space.report, [row["count"] for row in sizes], space.folder)
+        if clusters.notes["algorithm"] == "smoothed":
+            space.report["settings"]["top_k"] = None
+    with space.stages.step("clusters: write"):
+        space.write("clusters", clusters.frame)
+        described = space.write("cluster_summaries", clusters.summaries).orderBy(F.desc("size"), "cluster")
+        largest = [row.asDict() for row in described.take(REPORTED_CLUSTERS)]
+    for row in largest:
+        row["members"] = [id if isinstance(id, int) else str(id) for id in row["members"]]
+    space.report |= clusters.notes | {"largest": largest}
+    if settings.label:
+        space.report |= clusters.agreement(labels_of(clusters.numbering, settings.label))
+    return summaries.clusters(space.report, space.folder)
 
 
 def classify(space: Workspace) -> str:
     from hybridsim_spark.mining.classification import predict
 
-    predictions, notes = predict(space.job(labelled=True), space.settings.tables[0])
+    predictions, notes = predict(space.job(labelled=True), _given_table(space.settings))
     with space.stages.step("predictions: write"):
         rows, predicted = space.write("predictions", predictions).agg(F.count("*"), F.count("label")).collect()[0]
     space.report |= notes | {"unlabelled": rows, "predicted": predicted}
-    return f"Predicted a label for {predicted:,} of the {rows:,} vertices that had none: {space.folder}/predictions"
+    space.report["settings"] |= {"tables": [notes["table"]], "content_weight": notes["content_weight"]}
+    return summaries.predictions(space.report, space.folder)
 
 
 def evaluate(space: Workspace) -> str:
     from hybridsim_spark.mining.evaluation import evaluate_job
 
-    evaluation = evaluate_job(space.job(labelled=True))
-    space.write_text("evaluation.json", json.dumps(evaluation.figures, indent=2, allow_nan=False))
+    evaluation = evaluate_job(space.job(labelled=True), space.settings.tables[0])
+    figures = evaluation.figures
+    space.write_text("evaluation.json", json.dumps(figures, indent=2, allow_nan=False))
     space.write_text("evaluation.html", evaluation.to_html())
-    space.report["recommended_content_weight"] = weight = evaluation.recommended_content_weight
-    return (
-        f"{evaluation.figures['verdict']}\nUse --content-weight {weight}. The figures: {space.folder}/evaluation.html"
-    )
+    space.report |= {name: figures[name] for name in ("recommendation", "recommended_content_weight")}
+    return f"{figures['verdict']}\n{figures['advice']}\nThe figures: {space.folder}/evaluation.html"
+
+
+def _given_table(settings: CommandSettings) -> Table | None:
+    return settings.tables[0] if settings.given("tables") else None
 
 
 # Each command's action, which returns its summary, and all the names that it may write.
@@ -141,7 +160,7 @@ ACTIONS: dict[str, tuple[Callable[[Workspace], str], tuple[str, ...]]] = {
     "run": (run, (*get_args(Table), "model.json")),
     "estimate": (estimate, ()),
     "explain": (explain, ()),
-    "cluster": (cluster, ("clusters",)),
+    "cluster": (cluster, ("clusters", "cluster_summaries")),
     "classify": (classify, ("predictions",)),
     "evaluate": (evaluate, ("evaluation.json", "evaluation.html")),
 }

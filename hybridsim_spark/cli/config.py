@@ -51,7 +51,8 @@ class CommandSettings(Settings):
         if not self.tables:
             raise InputError("tables is empty. Name any of combined, contextual, neighbor, content.")
         paths = {spec.name: getattr(self, spec.name) for spec in fields(self) if spec.metadata["path"]}
-        for name, path in (paths | {name: self.options.get(name) for name in PATH_OPTIONS}).items():
+        paths |= {name: value for name, value in self.options.items() if name.rpartition(".")[2] in PATH_OPTIONS}
+        for name, path in paths.items():
             if path == "":
                 raise InputError(f"{name} is empty. Give a path.")
             if isinstance(path, str) and has_password(path):
@@ -76,21 +77,22 @@ def read_toml(path: Path) -> dict[str, Any]:
     for spec in fields(CommandSettings):
         if spec.metadata["path"] and spec.name in values:
             values[spec.name] = _anchored(values[spec.name], folder)
-    if isinstance(options := values.get("options"), dict):
-        paths = {
-            name: options[name] for name in PATH_OPTIONS if name in options and ":" not in str(values.get("measure"))
-        }
-        # A matrix may also be a published one's name.
-        options |= {
-            name: _anchored(value, folder)
-            for name, value in paths.items()
-            if name != "matrix" or (folder / str(value)).exists()
-        }
+    content = values.get("content")
+    tabled = [field for field in content.values() if isinstance(field, dict)] if isinstance(content, dict) else []
+    for owner in (values, *tabled):
+        if isinstance(options := owner.get("options"), dict):
+            options |= {key: _anchored(value, folder) for key, value in options.items() if _is_path(key, value, folder)}
     if isinstance(values.get("spark"), dict):
         values["spark"] = dict(_flattened(values["spark"]))
-    if ":" in str(values.get("measure")):
+    if ":" in f"{values.get('measure')}{content}":
         sys.path.append(str(folder))  # a measure's module may lie beside the file
     return values
+
+
+def _is_path(option: str, value: Any, folder: Path) -> bool:
+    """A matrix may also be a published one's name."""
+    name = option.rpartition(".")[2]
+    return name in PATH_OPTIONS and (name != "matrix" or (folder / str(value)).exists())
 
 
 def _expanded(value: Any, path: Path) -> Any:

@@ -1,45 +1,55 @@
 """The text that commands print when they end."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from hybridsim_spark.columns import quoted
+from hybridsim_spark.blocking.audit import rounded_down
 from hybridsim_spark.forecast import Estimate
-from hybridsim_spark.lsh.audit import rounded_down
 from hybridsim_spark.measures import MEASURES, options_of
 
 SHOWN = 8
 WIDEST = 48
 
 
-def best_pairs(written: DataFrame, table: str, distance: bool) -> str:
+def best_pairs(closest: list[dict[str, Any]], table: str) -> str:
     """A few of the closest pairs, each in one direction only."""
-    closest = written.orderBy(F.rint(F.col(table) * (1e9 if distance else -1e9)), "src", "dst")
-    shown = {end: [name for name in written.columns if name.startswith(f"{end}_")] or [end] for end in ("src", "dst")}
-    titles = (
-        F.substring(F.concat_ws(" | ", *(quoted(name).cast("string") for name in shown[end])), 1, WIDEST)
-        for end in shown
-    )
     scores = [table] if table == "content" else [table, "content"]
     rows: dict[frozenset[str], list[str]] = {}
-    for row in closest.select("src", "dst", *scores, *titles).take(2 * SHOWN):
-        rows.setdefault(frozenset(map(str, row[:2])), [*(f"{score:.3f}" for score in row[2:-2]), *row[-2:]])
+    for row in closest:
+        cells = [*(f"{row[score]:.3f}" for score in scores), _title(row, "src"), _title(row, "dst")]
+        rows.setdefault(frozenset(str(row[end]) for end in ("src", "dst")), cells)
     return "The closest pairs:\n" + _grid([*scores, "src", "dst"], list(rows.values())[:SHOWN]) + "\n" if rows else ""
 
 
+def _title(row: dict[str, Any], end: str) -> str:
+    shown = [value for name, value in row.items() if name.startswith(f"{end}_")] or [row[end]]
+    return " | ".join(str(value) for value in shown if value is not None)[:WIDEST]
+
+
 def table_list(tables: dict[str, dict[str, Any]], folder: str) -> str:
-    return "\n".join(
-        f"{found['rows']:,} rows in {folder}/{name}"
-        + ("" if found["recall"] is None else f" (recall {rounded_down(found['recall'])})")
-        for name, found in tables.items()
-    )
+    lines = []
+    for name, found in tables.items():
+        recall = "" if found["recall"] is None else f" (recall {rounded_down(found['recall'])})"
+        lines += [f"{found['rows']:,} rows in {folder}/{name}{recall}", *_concentration(**found["concentration"])]
+    return "\n".join(lines)
+
+
+def _concentration(
+    commonest_dst: list[dict[str, Any]], isolated_share_of_places: float, isolated_share_of_vertices: float
+) -> Iterator[str]:
+    if commonest_dst:
+        listed = (f"{str(dst['id'])[:WIDEST]} ({dst['share_of_lists']:.1%})" for dst in commonest_dst[:3])
+        yield f"  In the most lists: {', '.join(listed)}"
+    if commonest_dst and isolated_share_of_vertices:
+        yield (
+            f"  Isolated vertices are {isolated_share_of_vertices:.1%} of the graph, "
+            f"and hold {isolated_share_of_places:.1%} of the places."
+        )
 
 
 def estimate(table: str, found: Estimate) -> str:
@@ -50,11 +60,36 @@ def estimate(table: str, found: Estimate) -> str:
     return "\n  ".join([f"The {table} table, estimated from a sample", *lines])
 
 
-def clusters(report: dict[str, Any], sizes: list[int], folder: str) -> str:
-    largest = ", ".join(f"{size:,}" for size in sizes)
-    lines = [f"{report['clusters']:,} clusters in {folder}/clusters. The largest: {largest}."]
-    if report.get("nmi") is not None:
-        lines.append(f"Against the labels: NMI {report['nmi']:.3f}, accuracy {report['accuracy']:.3f}.")
+def clusters(report: dict[str, Any], folder: str) -> str:
+    how = report["algorithm"] + (f", hops: {report['hops']}" if "hops" in report else "")
+    worded, rows = any(row["terms"] for row in report["largest"]), []
+    for row in report["largest"][:SHOWN]:
+        terms, typical = (
+            ", ".join(row["terms"][:5])[:WIDEST],
+            row["titles"][0] or ", ".join(map(str, row["members"][:3])),
+        )
+        rows.append([str(row["cluster"]), f"{row['size']:,}", *[terms] * worded, typical[:WIDEST]])
+    lines = [
+        f"{report['clusters']:,} clusters in {folder}/clusters ({how}). The largest:",
+        _grid(["cluster", "size", *["terms"] * worded, "typical"], rows).rstrip(),
+    ]
+    if "nmi" in report:
+        accuracy = "" if report["accuracy"] is None else f", accuracy {report['accuracy']:.3f}"
+        lines.append(f"Against the labels: NMI {report['nmi']:.3f}{accuracy}.")
+    return "\n".join(lines)
+
+
+def predictions(report: dict[str, Any], folder: str) -> str:
+    made = f"Predicted a label for {report['predicted']:,} of the {report['unlabelled']:,} vertices that had none"
+    lines = [f"{made}: {folder}/predictions"]
+    if trial := report["leave_one_out"]:
+        hybrid = report["table"] != "content"
+        choice = (
+            f"the {report['table']} table at content weight {report['content_weight']}" if hybrid else "content alone"
+        )
+        against = f", against {trial['content_accuracy']:.3f} for content alone" if hybrid else ""
+        accuracy = f"Its leave-one-out accuracy on {trial['sample']:,} labelled vertices is {trial['accuracy']:.3f}"
+        lines.insert(0, f"Chose {choice}. {accuracy}{against}.")
     return "\n".join(lines)
 
 

@@ -14,6 +14,7 @@ import numba
 import numpy as np
 from pyspark.sql import DataFrame
 
+from hybridsim_spark import measures
 from hybridsim_spark.cli.config import CommandSettings
 from hybridsim_spark.cli.console import Console
 from hybridsim_spark.cli.inputs import read_graph, refuse_overlap
@@ -22,9 +23,9 @@ from hybridsim_spark.io.output import Output
 from hybridsim_spark.io.reader import Reader
 from hybridsim_spark.io.secrets import reportable
 from hybridsim_spark.io.store import Location
-from hybridsim_spark.job import Job
-from hybridsim_spark.measures import options_of
+from hybridsim_spark.pipeline import Job, prepare
 from hybridsim_spark.spark.stages import Stages, is_local, literal
+from hybridsim_spark.spark.tasks import Tasks
 from hybridsim_spark.spark.workers import workers
 from hybridsim_spark.version import __version__
 
@@ -41,6 +42,7 @@ class Workspace:
     output: Output | None = None
     report: dict[str, Any] = field(default_factory=dict)
     summary: str = ""
+    tasks: Tasks = field(init=False)
 
     @property
     def reader(self) -> Reader:
@@ -53,20 +55,14 @@ class Workspace:
     def job(self, *, labelled: bool = False) -> Job:
         with self.stages.step("read"):
             inputs, settings = read_graph(self.reader, self.settings, labelled=labelled)
-        return self.describe(Job.prepare(inputs, settings, self.stages, labelled=labelled))
+        return self.describe(prepare(inputs, settings, self.tasks, labelled=labelled))
 
     def describe(self, job: Job) -> Job:
         """Put the graph's health in the report, and the settings as the job resolved them."""
-        options = {name: getattr(job.measure, name) for name in options_of(type(job.measure))}
-        options = {
-            name: self.settings.options[name] if hasattr(value, "schema") else value for name, value in options.items()
-        }
+        resolved, notes = measures.described(job.fields, self.settings)
         top_k = None if self.settings.pairs else job.settings.k
-        self.report |= {
-            "settings": {"measure": job.settings.measure, "options": options, "top_k": top_k},
-            "graph": job.health(),
-        }
-        self.report["measure"] = {"distance": job.distance, **job.fitted.notes}
+        self.report |= {"settings": resolved | {"top_k": top_k}, "graph": job.health()}
+        self.report["measure"] = {"distance": job.distance, **notes}
         return job
 
     def write(self, name: str, frame: DataFrame) -> DataFrame:
@@ -119,7 +115,6 @@ def workspace(
         stack.enter_context(workers(spark))
         stack.enter_context(early_daemon(spark))
         space = Workspace(settings, Stages(spark), console, started)
-        stack.callback(lambda: space.stages.release())
         if outputs and settings.output:
             folder = Location.of(spark, settings.output)
             refuse_overlap(space.reader, settings, folder)
@@ -131,6 +126,7 @@ def workspace(
             space.stages = Stages(spark, scratch.url)
             spark.sparkContext.setCheckpointDir((scratch / "checkpoints").url)
             space.stages.has_checkpoint_folder = True
+        space.tasks = stack.enter_context(Tasks(space.stages))
         with console.progress(spark.sparkContext.statusTracker()):
             yield space
         console.say(space.summary)

@@ -1,10 +1,10 @@
-"""Scores that go through two rows column by column. Each returns all (m, n) pairs."""
+"""Scores that go through two rows column by column. Unless it lists pairs, each returns all (m, n)."""
 
 import numpy as np
 
 from hybridsim_spark.arrays import Floats, Ints
 from hybridsim_spark.kernels.bags import SparseRows
-from hybridsim_spark.kernels.jit import inlined, kernel
+from hybridsim_spark.kernels.jit import inlined, kernel, reassociating
 
 CHUNK = 256  # right-hand rows at a time, transposed, so that the inner loop is SIMD and in cache
 
@@ -55,17 +55,22 @@ def _gaps(left: SparseRows, row: int, right: SparseRows, other: int, p: float, s
     return total
 
 
+@inlined
+def sparse_distance(left: SparseRows, row: int, right: SparseRows, other: int, p: float) -> float:
+    simple = p in (1.0, 2.0, np.inf)
+    found = _gaps(left, row, right, other, p if simple else np.inf, 1.0)
+    if not simple and found > 0:
+        found *= _gaps(left, row, right, other, p, found) ** (1 / p)
+    return np.sqrt(found) if p == 2 else found
+
+
 @kernel
 def sparse_distances(left: SparseRows, right: SparseRows, p: float) -> Floats:
     """L_p distances of rows whose columns ascend in one vocabulary."""
     out = np.empty((len(left.bounds) - 1, len(right.bounds) - 1))
     for row in range(out.shape[0]):
         for other in range(out.shape[1]):
-            simple = p in (1.0, 2.0, np.inf)
-            found = _gaps(left, row, right, other, p if simple else np.inf, 1.0)
-            if not simple and found > 0:
-                found *= _gaps(left, row, right, other, p, found) ** (1 / p)
-            out[row, other] = np.sqrt(found) if p == 2 else found
+            out[row, other] = sparse_distance(left, row, right, other, p)
     return out
 
 
@@ -99,10 +104,19 @@ def nearness(left: Floats, right: Floats) -> Floats:
     return out
 
 
-@kernel
-def dense_pair_dots(left: Floats, left_rows: Ints, right: Floats, right_rows: Ints) -> Floats:
-    """The inner product of each listed pair of rows."""
-    out = np.empty(len(left_rows))
-    for pair in range(len(out)):
-        out[pair] = np.dot(left[left_rows[pair]], right[right_rows[pair]])
+@reassociating
+def pair_means(
+    queries: Floats, query_rows: Ints, rows: Floats, shares: SparseRows, targets: Ints, ratio: bool
+) -> Floats:
+    """Return listed pairs' Euclidean distances, or Tanimoto ratios, and the means over the targets' neighbours."""
+    out = np.zeros((2, len(targets)))
+    for pair in range(len(targets)):
+        query, first = queries[query_rows[pair]], shares.bounds[targets[pair]]
+        for arc in range(first - 1, shares.bounds[targets[pair] + 1]):
+            other, gaps, dot = rows[targets[pair] if arc < first else shares.columns[arc]], 0.0, 0.0
+            for i in range(len(query)):
+                gaps += (query[i] - other[i]) ** 2
+                dot += query[i] * other[i]
+            score = np.sqrt(gaps) if not ratio else dot / (gaps + dot) if gaps + dot > 0 else 0.0
+            out[int(arc >= first), pair] += score if arc < first else shares.values[arc] * score
     return out

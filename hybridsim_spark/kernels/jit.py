@@ -20,16 +20,25 @@ import numba
 from hybridsim_spark.cache import cache_folder
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile on first use, and keep the machine code on disk where there is a place for it."""
     if copy := _source_copy(function.__module__):
         function.__code__ = function.__code__.replace(co_filename=str(copy))
-    return numba.njit(cache=bool(copy), error_model="numpy")(function)
+    return numba.njit(cache=bool(copy), error_model="numpy", **options)(function)
+
+
+def reassociating(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel whose sums may be added in any fixed order, which lets them use SIMD."""
+    return kernel(function, fastmath={"reassoc", "contract"})
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a helper into the kernels that call it."""
-    return numba.njit(error_model="numpy", forceinline=True)(function)
+    """Compile a helper into the kernels that call it. It cannot allocate.
+
+    Without the private `_nrt`, Numba counts references to each array argument, atomically, at every call:
+    pushing Debian's package descriptions onto their heaps then takes 2.0 s rather than 0.7 s.
+    """
+    return numba.njit(error_model="numpy", forceinline=True, _nrt=False)(function)
 
 
 @cache

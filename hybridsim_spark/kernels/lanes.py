@@ -17,6 +17,7 @@ from numba.extending import intrinsic, models, overload, register_model
 from hybridsim_spark.arrays import Floats
 
 CACHE_LINE = 64
+WIDTH = 64  # the lanes of the widest kernels: one for each query of a strip
 
 
 def aligned_zeros(rows: int, width: int, dtype: type) -> Floats:
@@ -75,12 +76,12 @@ def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def above(_: Any, lanes: Any, limit: Any) -> Any:
-    """Return an integer whose bit i is set where lane i is greater than the limit."""
+def at_least(_: Any, lanes: Any, limit: Any) -> Any:
+    """Return an integer whose bit i is set where lane i is at least the limit."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        greater = builder.fcmp_ordered(">", args[0], _spread(context, builder, args[1], limit, lanes))
-        return builder.zext(builder.bitcast(greater, ir.IntType(lanes.width)), ir.IntType(64))
+        reached = builder.fcmp_ordered(">=", args[0], _spread(context, builder, args[1], limit, lanes))
+        return builder.zext(builder.bitcast(reached, ir.IntType(lanes.width)), ir.IntType(64))
 
     return types.int64(lanes, limit), emit
 
@@ -118,9 +119,20 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
-def count_bits(_: Any, word: Any) -> Any:
-    """How many bits of a 64-bit word are set."""
-    return types.int64(word), lambda context, builder, signature, args: builder.ctpop(args[0])
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The place of the lowest set bit of a 64-bit word that is not 0."""
+    return types.int64(word), lambda context, builder, signature, args: builder.cttz(args[0], ir.IntType(1)(1))
+
+
+@intrinsic
+def capped(_: Any, lanes: Any, limit: Any) -> Any:
+    """The lesser of each float lane and the limit."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        most = _spread(context, builder, args[1], limit, lanes)
+        return builder.select(builder.fcmp_ordered("<", args[0], most), args[0], most)
+
+    return lanes(lanes, limit), emit
 
 
 def _define(symbol: Any, instruction: str) -> None:

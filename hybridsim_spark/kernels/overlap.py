@@ -1,9 +1,8 @@
-"""Inner products of sparse rows, many at once.
+"""Scores of sparse rows from their inner products, many at once.
 
-A few rows are *seated*, one to a SIMD lane, in a table with a line for each token that they hold.
+A few rows are loaded, one to a SIMD lane, into a table with a line for each token that they hold.
 Adding up the lines of another row's tokens then gives its inner product with all of them. The cost
-does not depend on how common the tokens are, as it would with an inverted index. But a line of weights
-is four times as wide as one of a set, so a sweep of weights leaves the rare tokens to such an index.
+does not depend on how common the tokens are, as it would with an inverted index.
 
 With `ratio`, the score is x·y / (x·x + y·y − x·y): Tanimoto, and Jaccard on sets. Empty rows score 0.
 """
@@ -12,110 +11,77 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from hybridsim_spark.arrays import Floats, Ints, offsets, pair_keys, spans, split_keys
+from hybridsim_spark.arrays import Floats, Ints, spans
 from hybridsim_spark.kernels.bags import Bags, SparseRows
 from hybridsim_spark.kernels.jit import inlined, kernel
-from hybridsim_spark.kernels.lanes import aligned_zeros, like, load, prefetch, store
+from hybridsim_spark.kernels.lanes import WIDTH, aligned_zeros, like, load, prefetch, store
+from hybridsim_spark.kernels.tiling import STRIP_ROWS, Tiling
 
-WIDE = 64  # lanes when everything is scored against everything
 NARROW = 16  # lanes for one vertex and its neighbours
-TABLE_LINES = 1 << 17  # long rows are seated fewer at a time, to bound the table
-STRIP_ROWS = 2048  # a strip this high is still in the cache when it is read
-FRACTIONS = 60_000.0  # 1.0 in 16 bits, with room above it for rounding errors
+TABLE_LINES = 1 << 17  # long rows are loaded fewer at a time, to bound the table
 MOST_IN_A_BYTE = 255
-COMMON = 1 / 128  # a token in this share of the rows costs as much in the index as in the table
 AHEAD = 16  # how far ahead random reads are announced
 
 
-class Seating(NamedTuple):
+class LaneTable(NamedTuple):
     table: Any  # (lines, lanes): weights, or for sets a byte that is 0 or 1. Line 0 stays empty.
     lines: Ints  # each token's line
     squares: Floats  # each lane's x·x
 
     @classmethod
-    def empty(cls, bags: Bags, tokens: int, width: int, dtype: type) -> "Seating":
-        """Make room for that many tokens of the vocabulary of `bags`, and one that stands for all others."""
-        known = len(bags.vocabulary) + 1
-        table = aligned_zeros(min(tokens, known) + 1, width, dtype if bags.weighted else np.uint8)
-        return cls(table, np.zeros(known, np.int32), np.ones(width, dtype))
+    def empty(cls, one: Bags, other: Bags, tokens: int, lanes: int, dtype: type) -> "LaneTable":
+        """Make room for that many tokens of the two blocks."""
+        known, weighted = max(one.width, other.width), one.weighted or other.weighted
+        table = aligned_zeros(min(tokens, known) + 1, lanes, dtype if weighted else np.uint8)
+        return cls(table, np.zeros(known, np.int32), np.ones(lanes, dtype))
 
 
 def matrix(left: Bags, right: Bags, ratio: bool) -> Floats:
     """Score all (m, n) pairs."""
-    scores = np.empty((len(left), len(right)))
-    for seated, seating in _seatings(right.spelled_in(left.vocabulary), right.squares, left, np.float64):
-        _score_rows(left.rows, left.squares, seating, ratio, 1.0, scores, seated.start)
+    scores, chunks = np.empty((len(left), len(right))), list(spans(right.lengths, TABLE_LINES, WIDTH))
+    for chunk, table in zip(chunks, _tables(right, chunks, left, np.float64), strict=True):
+        _score_rows(left.rows, left.squares, 0, table, ratio, scores, chunk.start)
     return scores
 
 
-def blended_strips(
-    queries: Bags, content: Bags, neighbours: SparseRows, blend: tuple[float, float], ratio: bool, dtype: type
-) -> Iterator[tuple[int, slice, Floats]]:
-    """Yield strips of a·S(q, t) + b·mean S(q, N(t)) for the blend (a, b): first target, queries, (targets, WIDE).
-
-    The targets are the first rows of `content`. Each strip reuses the memory of the one before. In
-    float32, scores must be from 0 to 1: they are held as 16-bit fractions, rounded up, because memory
-    traffic is what limits this loop.
-    """
-    unit, targets = FRACTIONS if dtype is np.float32 else 1.0, len(neighbours.bounds) - 1
-    scores = aligned_zeros(len(content), WIDE, np.uint16 if dtype is np.float32 else dtype)
-    strip = aligned_zeros(STRIP_ROWS, WIDE, dtype)
-    asked = queries.spelled_in(content.vocabulary)
-    rows, index = _split(content) if dtype is np.float32 and not ratio else (content.rows, None)
-    for seated, seating in _seatings(asked, queries.squares, content, dtype):
-        _score_rows(rows, content.squares, seating, ratio, unit, scores, 0)
-        if index:
-            _add_indexed(asked, seated.start, seated.stop, index, scores)
-        for first in range(0, targets, STRIP_ROWS):
-            _blend(scores, neighbours, blend[0] / unit, blend[1] / unit, first, strip[: targets - first])
-            yield first, seated, strip[: targets - first]
+def ratio_strips(queries: Bags, targets: Bags, tiling: Tiling, dtype: type) -> Iterator[Floats]:
+    """Yield the ratios of all pairs. Each strip reuses the memory of the one before."""
+    out = aligned_zeros(STRIP_ROWS, WIDTH, dtype)
+    tables = _tables(queries, [chunk for chunk, _ in tiling.chunks()], targets, dtype)
+    for (_, strips), table in zip(tiling.chunks(), tables, strict=True):
+        for span in strips:
+            _score_rows(targets.rows, targets.squares, span.start, table, True, out[: span.stop - span.start], 0)
+            yield out[: span.stop - span.start]
 
 
-def pair_means(
-    queries: Bags, query_rows: Ints, content: Bags, neighbours: SparseRows, target_rows: Ints, ratio: bool
-) -> tuple[Floats, Floats]:
-    """For each listed (query, target), return S(q, t) and the mean of S(q, u) over t's neighbours."""
-    targets, order = split_keys(np.sort(pair_keys(target_rows, np.arange(len(target_rows)))))
-    seating = Seating.empty(content, max(TABLE_LINES, content.lengths.max(initial=0)), NARROW, np.float64)
-    own, means = np.empty(len(order)), np.zeros(len(order))
+def pair_means(queries: Bags, query_rows: Ints, content: Bags, shares: SparseRows, targets: Ints) -> Floats:
+    """For pairs that are sorted by target, return their ratios and the means over the targets' neighbours."""
+    table = LaneTable.empty(queries, content, max(TABLE_LINES, content.lengths.max(initial=0)), NARROW, np.float64)
+    out = np.zeros((2, len(targets)))
     _score_pairs(
-        queries.spelled_in(content.vocabulary), queries.squares, query_rows[order].astype(np.int32),
-        content.rows, content.squares, neighbours, targets, ratio, seating, own, means,
-    )  # fmt: skip
-    for scores in (own, means):
-        scores[order] = scores.copy()
-    return own, means
+        queries.rows, queries.squares, query_rows, content.rows, content.squares, shares, targets, True, table, *out
+    )
+    return out
 
 
-def _split(bags: Bags) -> tuple[SparseRows, SparseRows]:
-    """Return the rows with only their common tokens, and for each other token the rows that hold it."""
-    bounds, columns, values = bags.rows
-    common = (np.bincount(columns) > COMMON * len(bags))[columns]
-    kept = offsets(common)[bounds]
-    rare = sparse.csr_array((values[~common], columns[~common], bounds - kept), (len(bags), len(bags.vocabulary) + 1))
-    return SparseRows(kept, columns[common], values[common]), SparseRows.of(rare.T.tocsr())
-
-
-def _seatings(rows: SparseRows, squares: Floats, others: Bags, dtype: type) -> Iterator[tuple[slice, Seating]]:
-    """Seat rows a few at a time, to be scored against `others`, in whose vocabulary they are."""
-    seatings = list(spans(np.diff(rows.bounds), TABLE_LINES, WIDE))
-    most = max((rows.bounds[seated.stop] - rows.bounds[seated.start] for seated in seatings), default=0)
-    seating = Seating.empty(others, most, WIDE, dtype)
-    for seated in seatings:
-        members = np.arange(seated.start, seated.stop, dtype=np.int32)
-        _seat(rows, squares, members, seating)
-        yield seated, seating
-        _unseat(rows, members, seating)
+def _tables(bags: Bags, chunks: list[slice], others: Bags, dtype: type) -> Iterator[LaneTable]:
+    """Load each chunk of rows in turn, to be scored against `others`."""
+    most = max((bags.rows.bounds[chunk.stop] - bags.rows.bounds[chunk.start] for chunk in chunks), default=0)
+    table = LaneTable.empty(bags, others, most, WIDTH, dtype)
+    for chunk in chunks:
+        members = np.arange(chunk.start, chunk.stop, dtype=np.int32)
+        load_rows(bags.rows, bags.squares, members, table)
+        yield table
+        clear_rows(bags.rows, members, table)
 
 
 @kernel
-def _seat(rows: SparseRows, squares: Floats, members: Ints, seating: Seating) -> None:
-    table, lines, seated = seating
+def load_rows(rows: SparseRows, squares: Floats, members: Ints, loaded: LaneTable) -> None:
+    table, lines, lane_squares = loaded
     used = 0
     for lane, row in enumerate(members):
-        seated[lane] = squares[row] if squares[row] > 0 else 1.0  # an empty row must not give 0/0
+        lane_squares[lane] = squares[row] if squares[row] > 0 else 1.0  # an empty row must not give 0/0
         for entry in range(rows.bounds[row], rows.bounds[row + 1]):
             token = np.uint32(rows.columns[entry])
             fresh = lines[token] == 0
@@ -125,8 +91,8 @@ def _seat(rows: SparseRows, squares: Floats, members: Ints, seating: Seating) ->
 
 
 @kernel
-def _unseat(rows: SparseRows, members: Ints, seating: Seating) -> None:
-    table, lines, _ = seating
+def clear_rows(rows: SparseRows, members: Ints, loaded: LaneTable) -> None:
+    table, lines, _ = loaded
     used = 0
     for row in members:
         for entry in range(rows.bounds[row], rows.bounds[row + 1]):
@@ -137,40 +103,40 @@ def _unseat(rows: SparseRows, members: Ints, seating: Seating) -> None:
 
 
 def _scorer(width: int) -> Any:
-    """Make the function that scores one row against `width` seated ones."""
+    """Make the function that scores one row against `width` loaded ones."""
 
     @inlined
-    def score(rows: SparseRows, row: int, square: float, seating: Seating, ratio: bool) -> Any:
-        table, lines, seated = seating
-        dot = like(load(table, 0, width), seated)
+    def score(rows: SparseRows, row: int, square: float, loaded: LaneTable, ratio: bool) -> Any:
+        table, lines, lane_squares = loaded
+        dot = like(load(table, 0, width), lane_squares)
         start, stop = rows.bounds[row], rows.bounds[row + 1]
         if rows.values.size:
             for entry in range(np.uint64(start), np.uint64(stop)):
                 line = load(table, lines[np.uint32(rows.columns[entry])] * width, width)
-                dot = dot + like(line, seated) * rows.values[entry]
+                dot = dot + like(line, lane_squares) * rows.values[entry]
         else:
             while start < stop:
                 count = load(table, 0, width)
                 for entry in range(np.uint64(start), np.uint64(min(start + MOST_IN_A_BYTE, stop))):
                     count = count + load(table, lines[np.uint32(rows.columns[entry])] * width, width)
-                dot, start = dot + like(count, seated), start + MOST_IN_A_BYTE
-        return dot / (load(seated, 0, width) + square - dot) if ratio else dot
+                dot, start = dot + like(count, lane_squares), start + MOST_IN_A_BYTE
+        return dot / (load(lane_squares, 0, width) + square - dot) if ratio else dot
 
     return score
 
 
-_score_wide, _score_narrow = _scorer(WIDE), _scorer(NARROW)
+score_wide, _score_narrow = _scorer(WIDTH), _scorer(NARROW)
 
 
 @kernel
 def _score_rows(
-    rows: SparseRows, squares: Floats, seating: Seating, ratio: bool, unit: float, out: Floats, column: int
+    rows: SparseRows, squares: Floats, first: int, loaded: LaneTable, ratio: bool, out: Floats, column: int
 ) -> None:
-    """Write scores from `column` on. Lanes past the seated rows land where the next seating will write."""
-    spare, room = np.empty(WIDE, out.dtype), out.shape[1] - column
-    for row in range(len(squares)):
-        scores = like(_score_wide(rows, row, squares[row], seating, ratio) * unit, out)
-        if room >= WIDE:
+    """Score the rows from `first` on, into `out` from `column` on. Spare lanes land where the next chunk will write."""
+    spare, room = np.empty(WIDTH, out.dtype), out.shape[1] - column
+    for row in range(len(out)):
+        scores = score_wide(rows, first + row, squares[first + row], loaded, ratio)
+        if room >= WIDTH:
             store(out, row * out.shape[1] + column, scores)
         else:
             store(spare, 0, scores)
@@ -179,67 +145,43 @@ def _score_rows(
 
 
 @kernel
-def _add_indexed(queries: SparseRows, start: int, stop: int, index: SparseRows, fractions: Ints) -> None:
-    """Add the indexed tokens' products, rounded up. No true score is over 1, so a sum may stop there."""
-    for row in range(start, stop):
-        for entry in range(queries.bounds[row], queries.bounds[row + 1]):
-            token, weight = queries.columns[entry], queries.values[entry] * FRACTIONS
-            for place in range(np.uint64(index.bounds[token]), np.uint64(index.bounds[token + 1])):
-                cell = np.uint32(index.columns[place]), np.uint32(row - start)
-                fractions[cell] = min(fractions[cell] + np.ceil(weight * index.values[place]), FRACTIONS)
-
-
-@kernel
-def _blend(scores: Floats, neighbours: SparseRows, own: float, mean: float, first: int, out: Floats) -> None:
-    bounds, columns, shares = neighbours
-    for row in range(len(out)):
-        total = like(load(scores, (first + row) * WIDE, WIDE), out) * own
-        for entry in range(np.uint64(bounds[first + row]), np.uint64(bounds[first + row + 1])):
-            coming = columns[min(entry + np.uint64(AHEAD), np.uint64(len(columns) - 1))] * WIDE
-            prefetch(scores, coming)
-            prefetch(scores, coming + WIDE // 2)
-            total = total + like(load(scores, columns[entry] * WIDE, WIDE), out) * (mean * shares[entry])
-        store(out, row * WIDE, total)
-
-
-@kernel
 def _score_pairs(
     queries: SparseRows, query_squares: Floats, query_rows: Ints, rows: SparseRows, squares: Floats,
-    neighbours: SparseRows, targets: Ints, ratio: bool, seating: Seating, own: Floats, means: Floats,
+    neighbours: SparseRows, targets: Ints, ratio: bool, loaded: LaneTable, own: Floats, means: Floats,
 ) -> None:  # fmt: skip
-    """Seat each target with its neighbours once, for all the queries that are paired with it."""
+    """Load each target with its neighbours once, for all the queries that are paired with it."""
     members, shares, scores = np.empty(NARROW, np.int32), np.zeros(NARROW), np.empty(NARROW)
     start = 0
     while start < len(targets):
         target, stop = targets[start], start
         while stop < len(targets) and targets[stop] == target:
             stop += 1
-        itself = neighbours.bounds[target] - 1  # the target takes the seat before its first neighbour
+        itself = neighbours.bounds[target] - 1  # the target takes the lane before its first neighbour
         entry = itself
         while entry < neighbours.bounds[target + 1]:
             first, count, tokens = entry, 0, 0
             while count < NARROW and entry < neighbours.bounds[target + 1]:
                 member = target if entry == itself else neighbours.columns[entry]
                 tokens += rows.bounds[member + 1] - rows.bounds[member]
-                if min(tokens, len(seating.lines)) >= len(seating.table):
+                if min(tokens, len(loaded.lines)) >= len(loaded.table):
                     break
                 _prefetch_row(rows, member)
                 members[count], shares[count] = member, 0.0 if entry == itself else neighbours.values[entry]
                 count, entry = count + 1, entry + 1
-            _seat(rows, squares, members[:count], seating)
+            load_rows(rows, squares, members[:count], loaded)
             for pair in range(start, stop):
                 prefetch(queries.bounds, query_rows[min(pair + AHEAD, len(query_rows) - 1)])
                 prefetch(query_squares, query_rows[min(pair + AHEAD, len(query_rows) - 1)])
                 _prefetch_row(queries, query_rows[min(pair + AHEAD // 4, len(query_rows) - 1)])
                 row = query_rows[pair]
-                store(scores, 0, _score_narrow(queries, row, query_squares[row], seating, ratio))
+                store(scores, 0, _score_narrow(queries, row, query_squares[row], loaded, ratio))
                 if first == itself:
                     own[pair] = scores[0]
                 mean = 0.0
                 for lane in range(count):
                     mean += scores[lane] * shares[lane]
                 means[pair] += mean
-            _unseat(rows, members[:count], seating)
+            clear_rows(rows, members[:count], loaded)
         start = stop
 
 

@@ -1,4 +1,13 @@
-"""What a measure is: a frozen set of options that fits itself to the vertex table."""
+"""What a measure is: a frozen set of options, and the steps from users' columns to scores.
+
+    settled   decides what the options leave open, for the whole table
+    parse     checks and converts some rows, each by itself
+    fit       draws the statistics of the whole table
+    encode    applies them to some parsed rows
+    scorer    compares encoded rows
+
+Only `settled` and `fit` may use Spark, so a fitted measure can encode a new item without it.
+"""
 
 import enum
 import importlib
@@ -6,22 +15,23 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from types import ModuleType
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame, Row
-from pyspark.sql import functions as F
-from pyspark.sql import types as T
+import pyarrow.compute as pc
 
-from hybridsim_spark.arrays import Floats, Ints, offsets
+from hybridsim_spark.arrays import Flags, Floats, Ints
 from hybridsim_spark.errors import InputError
-from hybridsim_spark.graph import Edges, Vertices
 from hybridsim_spark.measures.scorer import Content, Scorer
-from hybridsim_spark.settings import Checked, Settings, setting
-from hybridsim_spark.spark.stages import Stages
+from hybridsim_spark.settings import Checked, setting
+from hybridsim_spark.storage import StoredTable
 
-MOST_CONTENT_BYTES = 16 * 2**20  # of one vertex, once packed
+if TYPE_CHECKING:
+    from hybridsim_spark.graph.corpus import Corpus
+
+LARGEST_NUMBER = 1e150  # whose square is still finite
+NULL_UNDER_DISTANCE = "is null, and a distance to nothing is not defined. Fill it in, or drop the vertex"
 
 
 class Form(enum.Enum):
@@ -40,138 +50,162 @@ class Form(enum.Enum):
     OTHER = "nested or binary values"
 
     @classmethod
-    def of(cls, kinds: Sequence[T.DataType]) -> "Form":
+    def of(cls, kinds: Sequence[pa.DataType]) -> "Form":
         if not kinds:
             return cls.NONE
-        if all(isinstance(kind, T.StringType | T.NullType) for kind in kinds):
+        if all(is_text(kind) or pa.types.is_null(kind) for kind in kinds):
             return cls.TEXT if len(kinds) == 1 else cls.TEXTS
-        if all(isinstance(kind, T.NumericType) for kind in kinds):
+        if all(map(is_number, kinds)):
             return cls.NUMBERS
-        if all(isinstance(kind, T.AtomicType) and not isinstance(kind, T.BinaryType) for kind in kinds):
+        if not any(pa.types.is_nested(kind) or kind in (pa.binary(), pa.large_binary()) for kind in kinds):
             return cls.RECORD
-        match kinds:
-            case [T.ArrayType(elementType=T.StringType())]:
-                return cls.TOKENS
-            case [T.ArrayType(elementType=T.IntegralType())]:
-                return cls.INTEGERS
-            case [T.ArrayType(elementType=T.FractionalType())]:
-                return cls.VECTOR
-            case [T.MapType(keyType=T.AtomicType(), valueType=T.NumericType())]:
-                return cls.MAP
-            case [kind] if type(kind).__name__ == "VectorUDT":
-                return cls.ML_VECTOR
+        kind = kinds[0] if len(kinds) == 1 else pa.null()
+        if pa.types.is_map(kind):
+            return cls.MAP if is_number(kind.item_type) and not pa.types.is_nested(kind.key_type) else cls.OTHER
+        if pa.types.is_list(kind) and is_number(kind.value_type):
+            return cls.INTEGERS if pa.types.is_integer(kind.value_type) else cls.VECTOR
+        if pa.types.is_list(kind) and is_text(kind.value_type):
+            return cls.TOKENS
+        if pa.types.is_struct(kind) and [member.name for member in kind] == ["type", "size", "indices", "values"]:
+            return cls.ML_VECTOR
         return cls.OTHER
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def lengths_of(column: pa.Array) -> Ints:
+    """The characters of each text, or the items of each list or map. Any other value has 1, and a null 0."""
+    if is_text(column.type):
+        return pc.utf8_length(column).fill_null(0).to_numpy()
+    listed = pa.types.is_list(column.type) or pa.types.is_map(column.type)
+    return np.where(column.is_valid(), np.diff(column.offsets.to_numpy()) if listed else 1, 0)
+
+
+class Source(NamedTuple):
+    """The columns that a measure reads."""
+
+    names: tuple[str, ...]
+    form: Form
+
+    @property
+    def title(self) -> str:
+        return ", ".join(f'"{name}"' for name in self.names)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Some vertices' content, as the user gave it."""
+
+    source: Source
+    numbers: Ints
+    ids: pa.Array
+    columns: list[pa.Array]
+
+    def take(self, rows: Ints) -> "Cells":
+        return Cells(self.source, self.numbers[rows], self.ids.take(rows), [cells.take(rows) for cells in self.columns])
+
+    def refuse(self, faulty: Flags | pa.Array, fault: str) -> None:
+        """`fault` ends the sentence 'The content of vertex "x" in "column" ...'."""
+        for row in np.flatnonzero(np.asarray(faulty))[:1]:
+            raise InputError(f'The content of vertex "{self.ids[row]}" in {self.source.title} {fault}.')
+
+    def refuse_entries(self, bounds: Ints, faulty: Flags, fault: str) -> None:
+        """Like `refuse`, for the values of lists."""
+        if faulty.any():
+            self.refuse(np.arange(len(self.ids)) == np.searchsorted(bounds, faulty.argmax(), "right") - 1, fault)
+
+    def require_finite(self, bounds: Ints, values: Floats) -> None:
+        if len(values) and not -LARGEST_NUMBER <= float(values.min()) <= float(values.max()) <= LARGEST_NUMBER:
+            fault = "holds a null, NaN or infinite number. Replace it, or drop the vertex"
+            self.refuse_entries(bounds, ~np.isfinite(values), fault)
+            self.refuse_entries(bounds, abs(values) > LARGEST_NUMBER, "holds a number beyond ±1e150. Scale it down")
+
+
+class Parsed(NamedTuple):
+    """Some vertices' content, checked and in the measure's own columns."""
+
+    rows: pa.RecordBatch
+    lengths: Ints  # the entries of each, where 0 is empty content
+    entry_bytes: int = 8
+    widths: Ints | None = None  # the lengths of vectors, which must all be one, or 0
+    tally: pa.RecordBatch | None = None  # as `vocabulary.tally` makes it
+    sums: dict[str, float] | None = None  # anything else to add up over the table
 
 
 @dataclass(frozen=True)
 class Survey:
-    """One pass over encoded content."""
+    """All of the parsed content."""
 
-    frame: DataFrame  # with `number`, `id`, `bytes` and the measure's own columns
-    found: Row  # `bytes`, `empty`, and whatever else the measure asked for
-
-    def packed_by(self, pack: Callable[[pa.RecordBatch], Content], scorer: Scorer, *columns: str) -> "Fitted":
-        return Fitted(self.frame.select("number", "bytes", *columns), pack, scorer, self.found.bytes, self.found.empty)
-
-
-@dataclass(frozen=True)
-class Fitted:
-    """A measure that has seen the data."""
-
-    frame: DataFrame  # `number`, `bytes` once packed, and the columns that `pack` reads
-    pack: Callable[[pa.RecordBatch], Content]
-    scorer: Scorer
-    total_bytes: int
+    source: Source
+    rows: StoredTable
+    size: int
     empty: int
-    notes: dict[str, Any] = field(default_factory=dict)  # for the report
-    model: dict[str, Any] | None = None  # plain data to save with the result
+    entries: int
+    longest: int
+    width: int  # of the vectors, or 0
+    vocabulary: StoredTable | None  # the merged tallies
+    sums: dict[str, float]
 
 
 @dataclass(frozen=True)
-class Corpus:
-    """All that a measure may look at."""
+class Statistics:
+    """All that a measure has learnt from the table. An index keeps it, so `values` is plain data, as for JSON."""
 
-    vertices: Vertices
-    edges: Edges
-    settings: Settings
-    stages: Stages
-
-    @property
-    def columns(self) -> list[str]:
-        """The content columns' names in `frame`."""
-        return [self.vertices.alias_of(name) for name in self.settings.content]
-
-    @property
-    def frame(self) -> DataFrame:
-        return self.vertices.frame
-
-    @property
-    def kinds(self) -> list[T.DataType]:
-        return [self.frame.schema[name].dataType for name in self.columns]
-
-    @property
-    def form(self) -> Form:
-        return Form.of(self.kinds)
-
-    @property
-    def title(self) -> str:
-        return ", ".join(f'"{name}"' for name in self.settings.content)
-
-    def survey(
-        self,
-        frame: DataFrame,
-        *,
-        size: str,
-        empty: str,
-        faults: Sequence[tuple[str, str]] = (),
-        **more: Column,
-    ) -> Survey:
-        """Measure the content and refuse what is unfit.
-
-        `size` (bytes once packed) and `empty` are SQL, and so is the first half of each fault. Its
-        second half ends the sentence 'The content of vertex "x" ...'.
-        """
-        frame = frame.withColumn("bytes", F.expr(f"cast({size} as bigint)"))
-        faults = [
-            *faults,
-            (
-                f"bytes > {MOST_CONTENT_BYTES}",
-                f"is over the limit of {MOST_CONTENT_BYTES >> 20} MB. Shorten it",
-            ),
-        ]
-        found = frame.agg(
-            F.expr("sum(bytes) as bytes"),
-            F.expr(f"count_if({empty}) as empty"),
-            *(F.expr(f"min(if({condition}, id, null)) as fault{i}") for i, (condition, _) in enumerate(faults)),
-            *(value.alias(name) for name, value in more.items()),
-        ).collect()[0]
-        for i, (_, fault) in enumerate(faults):
-            if found[f"fault{i}"] is not None:
-                raise InputError(f'The content of vertex "{found[f"fault{i}"]}" in {self.title} {fault}.')
-        if found.empty == self.vertices.size:
-            raise InputError(f"Every vertex has empty content in {self.title}. Name another column as content.")
-        return Survey(frame, found)
+    values: dict[str, Any] = field(default_factory=dict)
+    tables: dict[str, StoredTable] = field(default_factory=dict)
+    notes: dict[str, Any] = field(default_factory=dict)  # for the report
+    model: dict[str, Any] | None = None  # to save with the result
 
 
 @dataclass(frozen=True)
 class Measure(Checked, ABC):
-    """The fields of a subclass are its options, and the first line of its docstring is its summary."""
+    """The fields of a subclass that have help are its options, and the first line of its docstring is its summary."""
 
     as_similarity: bool = setting(False, "turn a distance d into 1 / (1 + d)")
     as_distance: bool = setting(False, "turn a similarity s into 1 − s")
+    in_sum: bool = setting(False, "")  # is it one of several fields? Empty content then scores 0 under a distance too
 
     forms: ClassVar[frozenset[Form]]
     distance: ClassVar[bool] = False
     hashable: ClassVar[bool] = False  # does it work with lsh?
+    reads_neighbors: ClassVar[bool] = False  # is a vertex's content the list of its neighbours' ids?
+
+    def settled(self, source: Source, corpus: "Corpus") -> "Measure":
+        """Return the measure with all decided that depends on the table, in fields of plain data.
+
+        An option that is a DataFrame is there for `fit` alone.
+        """
+        return self
 
     @abstractmethod
-    def fit(self, corpus: Corpus) -> Fitted:
-        """Check and encode the content, with any statistics of the whole table."""
+    def parse(self, cells: Cells) -> Parsed: ...
+
+    @abstractmethod
+    def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
+        """With `earlier` statistics, a content that was in that table must keep its scores."""
+
+    def encoder(self, statistics: Statistics) -> Callable[[pa.RecordBatch], pa.RecordBatch] | None:
+        """Return the function that encodes parsed rows, or None if they serve as they are."""
+        return None
+
+    @abstractmethod
+    def scorer(self, statistics: Statistics) -> Scorer: ...
 
     @property
     def is_distance(self) -> bool:
         """Before `as_similarity` and `as_distance`."""
         return self.distance
+
+    @property
+    def marks_blanks(self) -> bool:
+        """Whether empty rows are kept from `parse`, and marked so as to score 0."""
+        return self.in_sum and self.is_distance
 
     @property
     def at_most_one(self) -> bool:
@@ -187,7 +221,7 @@ class Measure(Checked, ABC):
         """Whether digits in this content column of a text file are codes or letters rather than numbers."""
         return False
 
-    def shared(self, corpus: Corpus, fitted: Fitted, first: int, second: int) -> dict[str, float]:
+    def shared(self, pair: Cells, statistics: Statistics) -> dict[str, float]:
         """What two vertices' contents have in common, with each term's weight in the match."""
         return {}
 
@@ -195,33 +229,14 @@ class Measure(Checked, ABC):
         """Refuse a graph that is too large for the measure."""
 
 
-NULL_UNDER_DISTANCE = "is null, and a distance to nothing is not defined. Fill it in, or drop the vertex"
+@dataclass(frozen=True)
+class ByNumber(Measure):
+    """A measure that reads no column. It knows a vertex by its `number`, so it has no score for a new item."""
 
+    forms = frozenset(Form)
 
-def not_finite(array: str) -> str:
-    """SQL: does an array of doubles hold a null, a NaN, or a number whose square is infinite?"""
-    # Spark sorts NaN above everything, and array_contains answers null when it meets a null and no match.
-    return (
-        f"({array} is not null and (array_contains({array}, double('NaN')) is not false"
-        f" or array_max({array}) > 1e150 or array_min({array}) < -1e150))"
-    )
-
-
-NOT_FINITE = "holds a null, NaN or infinite number. Replace it, or drop the vertex"
-
-
-def flatten(lists: pa.Array) -> tuple[Ints, Any]:
-    """Return the row bounds and the values of an Arrow list array. A null list is empty."""
-    return offsets(lists.value_lengths().fill_null(0).to_numpy()), lists.flatten().to_numpy(zero_copy_only=False)
-
-
-def rectangle(lists: pa.Array, width: int) -> Floats:
-    """Return lists of `width` numbers as a matrix, with zeros for an empty list and NaN for a null number."""
-    bounds, values = flatten(lists)
-    matrix = np.zeros((len(lists), width), values.dtype)
-    if width:
-        matrix[np.diff(bounds) > 0] = values.reshape(-1, width)
-    return matrix
+    def parse(self, cells: Cells) -> Parsed:
+        return Parsed(pa.record_batch({"number": cells.numbers}), np.ones(len(cells.numbers), np.int64))
 
 
 def objects(values: Sequence[Any]) -> Content:

@@ -1,243 +1,257 @@
 """Any form of set, vector or text content, as dense vectors or as bags of weighted tokens."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import repeat
-from typing import Any, Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
-from pyspark.sql import types as T
+import pyarrow.compute as pc
+from scipy import sparse
 
-from hybridsim_spark.columns import steady
+from hybridsim_spark.arrays import Floats, Ints, offsets, positions_in
 from hybridsim_spark.errors import InputError
-from hybridsim_spark.kernels.bags import Bags
-from hybridsim_spark.measures.base import (
-    NOT_FINITE,
-    NULL_UNDER_DISTANCE,
-    Corpus,
-    Fitted,
-    Form,
-    Measure,
-    Survey,
-    flatten,
-    not_finite,
-    rectangle,
-)
-from hybridsim_spark.measures.scorer import Content, Scorer
+from hybridsim_spark.graph.vertices import Vertices
+from hybridsim_spark.kernels.products import Matrix
+from hybridsim_spark.measures import vocabulary
+from hybridsim_spark.measures.base import NULL_UNDER_DISTANCE, Cells, Form, Measure, Parsed, Source, Statistics, Survey
+from hybridsim_spark.measures.integers import Expectation, meaning_of_lists
+from hybridsim_spark.measures.products import as_columns, rectangle
+from hybridsim_spark.measures.scorer import Space
 from hybridsim_spark.measures.text import Tokeniser, language_of, stop_words_of
 from hybridsim_spark.settings import setting
+from hybridsim_spark.storage import Part, StoredTable, flatten, lists
+from hybridsim_spark.values import hashed
 
-TF = {"raw": "f", "log": "1 + ln(f)", "sqrt": "sqrt(f)", "binary": "1D"}
+if TYPE_CHECKING:
+    from hybridsim_spark.graph.corpus import Corpus
+
+TEXT_OPTIONS = ("separator", "shingles", "ngrams", "fold_accents", "stop_words")
+TF: dict[str, Callable[[Floats], Floats]] = {
+    "raw": lambda f: f,
+    "log": lambda f: 1 + np.log(f),
+    "sqrt": np.sqrt,
+    "binary": np.ones_like,
+}
 IDF = {
-    "none": "1D",
-    "log": "ln(n / holders)",
-    "bm25": "greatest(0D, ln((n - holders + 0.5D) / (holders + 0.5D)))",
+    "none": lambda n, holders: np.ones(len(holders)),
+    "log": lambda n, holders: np.log(n / np.minimum(holders, n)),
+    "bm25": lambda n, holders: np.log(np.maximum(1, (n - holders + 0.5) / (holders + 0.5))),
 }
 
 
-@dataclass(frozen=True)
-class Features:
-    """Content as `weights`, and as `tokens` unless it is dense. Tokens without weights count 1 each."""
+class Entries(NamedTuple):
+    """Rows of content, with repeats and zeros."""
 
-    survey: Survey
-
-    @property
-    def frame(self) -> DataFrame:
-        return self.survey.frame
+    bounds: Ints
+    terms: pa.Array | None  # what the tokens stand for; None for the positions of a vector
+    weights: Floats | None
+    widths: Ints | None = None  # of vectors
 
     @property
-    def dense(self) -> bool:
-        return "tokens" not in self.frame.columns
-
-    @property
-    def width(self) -> int:
-        """The length of the vectors, or 0 if the content is no vector."""
-        return self.survey.found.longest.width if self.survey.found.longest else 0
-
-    @property
-    def signed(self) -> bool:
-        return bool(self.survey.found.signed)
-
-    @property
-    def entries(self) -> int:
-        return self.survey.found.entries
-
-    def replaced(self, frame: DataFrame, **found: Any) -> "Features":
-        row = T.Row(**(self.survey.found.asDict() | found))
-        return Features(replace(self.survey, frame=frame, found=row))
-
-    def as_bags(self) -> "Features":
-        """A dense vector's tokens are its positions."""
-        return self.replaced(self.frame.withColumn("tokens", F.expr(_POSITIONS))) if self.dense else self
-
-    def fitted(self, scorer: Scorer, *, as_sets: bool = False, unit: bool = False) -> Fitted:
-        packer = Packer(self.width, as_sets, unit)
-        return self.survey.packed_by(
-            packer, scorer, *(name for name in ("tokens", "weights") if name in self.frame.columns)
-        )
-
-
-_POSITIONS = "if(size(weights) > 0, sequence(0L, size(weights) - 1L), array())"
-
-
-@dataclass(frozen=True)
-class Packer:
-    width: int
-    as_sets: bool = False
-    unit: bool = False
-
-    def __call__(self, batch: pa.RecordBatch) -> Content:
-        if "tokens" not in batch.schema.names:
-            vectors = rectangle(batch["weights"], self.width)
-            return unit_rows(vectors) if self.unit else vectors
-        weights = flatten(batch["weights"])[1] if "weights" in batch.schema.names else None
-        bags = Bags.build(*flatten(batch["tokens"]), weights, as_sets=self.as_sets)
-        return bags.unit() if self.unit else bags
-
-
-def unit_rows(vectors: Content) -> Content:
-    lengths = (vectors**2).sum(axis=1, keepdims=True) ** 0.5
-    return vectors / (lengths + (lengths == 0))
+    def tokens(self) -> Ints:
+        if self.terms is None:
+            return np.arange(self.bounds[-1]) - np.repeat(self.bounds[:-1], np.diff(self.bounds))
+        return self.terms.to_numpy().astype(np.int64) if pa.types.is_integer(self.terms.type) else hashed(self.terms)
 
 
 @dataclass(frozen=True)
 class TokenMeasure(Measure):
     """A measure of sets or vectors."""
 
-    lists: Literal["tokens", "vector"] = setting("tokens", "what a list of integers is")
+    lists: Literal["auto", "tokens", "vector"] = setting("auto", "what a list of integers is")
     separator: str | None = setting(None, "split text at this, rather than into words")
     shingles: int = setting(1, "take runs of this many words as tokens", within=(1, 32))
+    ngrams: int | None = setting(None, "take runs of this many characters as tokens", within=(1, 32))
+    fold_accents: bool = setting(False, "take café as cafe")
     stop_words: str | None = setting(None, "drop the commonest words of this language")
+    # Settled:
+    stop_list: tuple[str, ...] = setting((), "")
+    dense: bool = setting(False, "")
 
     forms = frozenset(Form) - {Form.NONE, Form.RECORD, Form.OTHER}
+    takes_dense: ClassVar[bool] = True  # or is a vector a bag of its positions?
+    takes_weights: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.stop_words:
             language_of(self.stop_words)
+        self._tokeniser()
 
     def reads_as_text(self, column: str) -> bool:
-        return bool(self.separator)
+        return any(getattr(self, option) != getattr(TokenMeasure, option) for option in TEXT_OPTIONS)
 
-    def tokeniser(self) -> Tokeniser:
-        return Tokeniser(
-            self.separator, self.shingles, stop_words_of(self.stop_words) if self.stop_words else frozenset()
+    @property
+    def expects(self) -> Expectation:
+        """What choosing this measure says of a list of integers."""
+        return "either" if self.takes_weights else "tokens"
+
+    def settled(self, source: Source, corpus: "Corpus") -> "TokenMeasure":
+        form = source.form
+        if form not in (Form.TEXT, Form.TEXTS) and (self._tokeniser() != Tokeniser() or self.stop_words):
+            raise InputError(
+                f"separator, shingles, ngrams, fold_accents and stop_words work on text, and {source.title} "
+                f"is {form.value}."
+            )
+        meaning = self.lists
+        if form is Form.INTEGERS and meaning == "auto":
+            meaning = meaning_of_lists(corpus, source.names[0], self.expects)
+        dense = form in (Form.VECTOR, Form.NUMBERS) or (form is Form.INTEGERS and meaning == "vector")
+        if form is Form.ML_VECTOR:
+            dense = corpus.tasks.call("look for sparse vectors", _all_dense, corpus.vertices, source.names[0])
+        stop_list = tuple(sorted(stop_words_of(self.stop_words))) if self.stop_words else ()
+        return replace(self, lists=meaning, dense=dense and self.takes_dense, stop_list=stop_list)
+
+    def parse(self, cells: Cells) -> Parsed:
+        """Return `weights` and, unless they are dense, the ascending 64-bit `tokens`. Repeats are added up."""
+        entries = self.entries(cells)
+        bounds, _, weights, widths = entries
+        if weights is not None:
+            cells.require_finite(bounds, weights)
+        if self.dense and not self.reweighs:
+            assert widths is not None
+            rows = pa.record_batch({"weights": lists(bounds, weights)})
+            filled = np.zeros(len(rows), bool)
+            filled[widths > 0] = np.logical_or.reduceat(weights != 0, bounds[:-1][widths > 0])
+            return Parsed(rows, widths * filled, widths=widths)
+
+        columns, tokens = pd.factorize(entries.tokens, sort=True)
+        values: Floats = np.ones(len(columns)) if weights is None else weights.astype(np.float64)
+        counts = sparse.csr_array(
+            (values, columns.astype(np.int32), bounds.astype(np.int32)), (len(cells.ids), len(tokens))
+        )
+        counts.sum_duplicates()
+        counts.eliminate_zeros()
+        values = self.term_weights(counts, cells)
+        found = {"tokens": tokens[counts.indices]} | ({"weights": values} if self.takes_weights else {})
+        return Parsed(
+            pa.record_batch({name: lists(counts.indptr, column) for name, column in found.items()}),
+            np.diff(counts.indptr),
+            12 if self.takes_weights else 4,
+            widths,
+            vocabulary.tally(tokens, counts.indices, values if self.standardizes else None),
+            {"negative": int((values < 0).sum())},
         )
 
-    def features(self, corpus: Corpus, *, positive: bool = False, as_sets: bool = False) -> Features:
-        """Read and check the content. With `positive`, a negative weight is a fault."""
-        frame = self._read(corpus, corpus.frame)
-        weighted = "weights" in frame.columns
-        entries = f"greatest(0, size({'weights' if weighted else 'tokens'}))"
-        faults = [("missing", NULL_UNDER_DISTANCE)] if self.is_distance else []
-        if weighted:
-            faults.append((not_finite("weights"), NOT_FINITE))
-        if weighted and positive:
-            faults.append(("array_min(weights) < 0", "has a negative weight, which has no log or root. Use tf=raw"))
-        width = "if(width > 0, struct(width, id), null)" if "width" in frame.columns else "null"
-        nonzero = "greatest(0, size(array_remove(weights, 0D)))" if weighted else entries
-        survey = corpus.survey(
-            frame,
-            size=f"16 + {nonzero} * 4" if as_sets else f"16 + {entries} * {12 if 'tokens' in frame.columns else 8}",
-            empty=f"{nonzero} = 0",
-            faults=faults,
-            entries=F.expr(f"sum({nonzero})"),
-            signed=F.expr("bool_or(array_min(weights) < 0)" if weighted else "false"),
-            shortest=F.expr(f"min({width})"),
-            longest=F.expr(f"max({width})"),
-            hollow=F.expr("min(if(coalesce(width, 0) <= 0, id, null))" if "width" in frame.columns else "null"),
-        )
-        require_one_width(survey, corpus, allow_empty=not self.is_distance)
-        return Features(survey)
-
-    def shared(self, corpus: Corpus, fitted: Fitted, first: int, second: int) -> dict[str, float]:
-        spelled = self._read(corpus, corpus.frame.where(F.col("number") == first))
-        if "terms" not in spelled.columns:
-            return {}
-        tokens, terms = spelled.select("tokens", "terms").collect()[0]
-        names = dict(zip(tokens or (), terms or (), strict=True))
-        one, other = (
-            self._weights(fitted.frame.where(F.col("number") == number).collect()[0]) for number in (first, second)
-        )
-        return {names[token]: one[token] * other[token] for token in one.keys() & other.keys()}
-
-    def _weights(self, row: T.Row) -> dict[int, float]:
-        totals: dict[int, float] = defaultdict(float)
-        for token, weight in zip(row.tokens or (), row.asDict().get("weights") or repeat(1.0), strict=False):
-            totals[token] += weight
-        return {
-            token: weight if isinstance(self, WeightedMeasure) else 1.0 for token, weight in totals.items() if weight
+    def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
+        counted = survey.size - int(survey.sums.get("blank", 0) if self.standardizes else 0)
+        values = {
+            "vertices": earlier.values["vertices"] if earlier else counted,
+            "width": survey.width if self.dense or survey.vocabulary is None else len(survey.vocabulary),
+            "entries": survey.entries / survey.size,
+            "longest": survey.longest,
+            "signed": bool(survey.sums.get("negative")),
         }
+        tables = {} if survey.vocabulary is None else {"vocabulary": survey.vocabulary}
+        if earlier and self.reweighs:
+            known = Weighting(self, earlier), Weighting(self, Statistics(values, tables))
+            tables = {"vocabulary": StoredTable.of([corpus.tasks.call("keep the weights", _with_kept_factors, *known)])}
+        return Statistics(values, tables)
 
-    def _read(self, corpus: Corpus, frame: DataFrame) -> DataFrame:
-        """Select number, id, `missing`, and whichever of tokens, their terms, weights and width the form has."""
-        form, names = corpus.form, corpus.columns
-        if form not in (Form.TEXT, Form.TEXTS) and (self.separator or self.shingles > 1 or self.stop_words):
-            raise InputError(f"separator, shingles and stop_words work on text, and {corpus.title} is {form.value}.")
-        value = names[0]
+    def space(self, statistics: Statistics) -> Space:
+        width, entries = statistics.values["width"], statistics.values["entries"]
+        if self.dense:
+            return Space("points", width, width)
+        return Space("tokens" if self.takes_weights else "sets", width, entries, statistics.tables["vocabulary"])
+
+    def shared(self, pair: Cells, statistics: Statistics) -> dict[str, float]:
+        entries = self.entries(pair)
+        if entries.terms is None or entries.widths is not None:
+            return {}
+        weighting = Weighting(self, statistics)
+        rows = weighting.matrix(self.parse(pair).rows)
+        both = rows[[0]].multiply(rows[[1]]).tocoo()
+        terms = dict(zip(entries.tokens.tolist(), entries.terms.to_pylist(), strict=True))
+        return {str(terms[token]): float(x) for token, x in zip(weighting.tokens[both.col], both.data, strict=True)}
+
+    @property
+    def reweighs(self) -> bool:
+        return False
+
+    @property
+    def standardizes(self) -> bool:
+        return False
+
+    def term_weights(self, counts: sparse.csr_array, cells: Cells) -> Floats:
+        return counts.data
+
+    def factors(self, vertices: int, tokens: pa.RecordBatch) -> Floats:
+        """What each token's weight is multiplied by, from its tally."""
+        return np.ones(len(tokens))
+
+    def _tokeniser(self) -> Tokeniser:
+        return Tokeniser(self.separator, self.shingles, frozenset(self.stop_list), self.ngrams, self.fold_accents)
+
+    def entries(self, cells: Cells) -> Entries:
+        form, column = cells.source.form, cells.columns[0]
         if form in (Form.TEXT, Form.TEXTS):
-            frame, value = corpus.stages.keep(_tokenised(frame, names, self.tokeniser())), "words"
+            column = self._tokeniser().tokens(joined_text(cells.columns, self.separator or " "))
         elif form is Form.NUMBERS:
-            value = f"array({', '.join(f'double({name})' for name in names)})"
-        elif form is Form.ML_VECTOR:
-            frame = frame.withColumn(value, F.unwrap_udt(F.col(value)))
-        columns = _columns(frame, value, Form.VECTOR if form is Form.INTEGERS and self.lists == "vector" else form)
-        return frame.selectExpr("number", "id", f"{value} is null as missing", *columns)
+            column = as_vectors(cells.columns)
+        if self.is_distance:
+            cells.refuse(column.is_null(), NULL_UNDER_DISTANCE)
+        if form is Form.MAP:
+            pairs = column.cast(pa.list_(pa.struct([column.type.key_field, column.type.item_field])))
+            keys, weights = pairs.flatten().flatten()
+            return Entries(_bounds(pairs), keys, _floats(weights))
+        if form is Form.ML_VECTOR:
+            return _ml_entries(column)
+        bounds, values = _bounds(column), column.flatten()
+        if form in (Form.VECTOR, Form.NUMBERS) or (form is Form.INTEGERS and self.lists == "vector"):
+            return Entries(bounds, None, _floats(values), np.diff(bounds))
+        if values.null_count:
+            bounds, values = offsets(np.asarray(values.is_valid()))[bounds], values.drop_null()
+        return Entries(bounds, values, None)
 
 
-def require_one_width(survey: Survey, corpus: Corpus, *, allow_empty: bool) -> None:
-    found = survey.found
-    if not found.longest:
-        return
-    width, id = (0, found.hollow) if found.hollow is not None and not allow_empty else found.shortest
-    if width != found.longest.width:
-        raise InputError(
-            f'The vectors in {corpus.title} differ in length: vertex "{id}" has {width} numbers and vertex '
-            f'"{found.longest.id}" has {found.longest.width}. Give all the same length.'
-        )
+def joined_text(columns: list[pa.Array], separator: str) -> pa.Array:
+    """Join text columns row by row, without their nulls. A row of nothing but nulls is null."""
+    text, *others = (column.cast(pa.string()) for column in columns)
+    for other in others:
+        text = pc.coalesce(pc.binary_join_element_wise(text, other, separator), text, other)
+    return text
 
 
-def _columns(frame: DataFrame, value: str, form: Form) -> list[str]:
-    match form:
-        case Form.TEXT | Form.TEXTS | Form.TOKENS:
-            return _terms(f"array_compact({value})", hashed=True)
-        case Form.INTEGERS:
-            return _terms(f"array_compact({value})", hashed=False)
-        case Form.MAP:
-            return [
-                *_terms(f"map_keys({value})", hashed=True),
-                f"cast(map_values({value}) as array<double>) as weights",
-            ]
-        case Form.ML_VECTOR:
-            columns = [f"{value}.values as weights", f"coalesce({value}.size, size({value}.values)) as width"]
-            if frame.where(f"{value}.type = 0").isEmpty():  # type 0 is sparse
-                return columns
-            positions = _POSITIONS.replace("weights", f"{value}.values")
-            return [*columns, f"coalesce(cast({value}.indices as array<bigint>), {positions}) as tokens"]
-    return [f"cast({value} as array<double>) as weights", f"size({value}) as width"]
+def as_vectors(columns: list[pa.Array]) -> pa.ListArray:
+    """Put numeric columns side by side, with NaN for null."""
+    return as_columns(np.column_stack([_floats(column).astype(np.float64) for column in columns]))["weights"]
 
 
-def _terms(terms: str, *, hashed: bool) -> list[str]:
-    tokens = f"transform({terms}, term -> xxhash64(term))" if hashed else f"cast({terms} as array<bigint>)"
-    return [f"{tokens} as tokens", f"cast({terms} as array<string>) as terms"]
+def _bounds(column: pa.Array) -> Ints:
+    return offsets(column.value_lengths().fill_null(0).to_numpy())
 
 
-def _tokenised(frame: DataFrame, names: list[str], tokeniser: Tokeniser) -> DataFrame:
-    def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            rows = zip(*(batch[name].to_pylist() for name in names), strict=True)
-            texts = ([text for text in row if text is not None] for row in rows)
-            words = [tokeniser((tokeniser.separator or " ").join(row)) if row else None for row in texts]
-            columns = [batch["number"], batch["id"], pa.array(words, pa.list_(pa.string()))]
-            yield pa.RecordBatch.from_arrays(columns, ["number", "id", "words"])
+def _floats(values: pa.Array) -> Floats:
+    """In float32 where that loses nothing, with NaN for null."""
+    narrow = values.type == pa.float32() or (pa.types.is_integer(values.type) and values.type.bit_width <= 16)
+    return values.cast(pa.float32() if narrow else pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
-    texts = frame.select("number", "id", *(F.col(name).cast("string") for name in names))
-    return texts.mapInArrow(
-        run, T.StructType([*texts.schema.fields[:2], T.StructField("words", T.ArrayType(T.StringType()))])
-    )
+
+def _ml_entries(column: pa.StructArray) -> Entries:
+    kinds, sizes, indices, values = column.flatten()
+    entries = Entries(_bounds(values), None, _floats(values.flatten()))
+    lengths, is_sparse = np.diff(entries.bounds), np.asarray(pc.equal(kinds, 0).fill_null(False))
+    positions = entries.tokens
+    positions[np.repeat(is_sparse, lengths)] = flatten(indices.filter(is_sparse))[1]
+    return entries._replace(terms=pa.array(positions), widths=np.where(is_sparse, sizes.fill_null(0), lengths))
+
+
+def ml_as_lists(column: pa.StructArray) -> pa.ListArray:
+    """Spark ML vectors, with their zeros written out."""
+    entries = _ml_entries(column)
+    assert entries.widths is not None
+    bounds = offsets(entries.widths)
+    values = np.zeros(bounds[-1])
+    values[np.repeat(bounds[:-1], np.diff(entries.bounds)) + entries.tokens] = entries.weights
+    return pa.ListArray.from_arrays(bounds.astype(np.int32), values, mask=column.is_null())
+
+
+def _all_dense(vertices: Vertices, name: str) -> bool:
+    kinds = (batch[vertices.alias_of(name)].flatten()[0] for batch in vertices.rows.batches())
+    return not any(pc.any(pc.equal(kind, 0)).as_py() for kind in kinds)  # 0 is sparse
 
 
 @dataclass(frozen=True)
@@ -247,42 +261,84 @@ class WeightedMeasure(TokenMeasure):
     tf: Literal["raw", "log", "sqrt", "binary"] = setting("raw", "the weight of a token that occurs f times")
     idf: Literal["none", "log", "bm25"] = setting("none", "how much more a rare token weighs")
 
-    def weighted(self, corpus: Corpus, *, standardize: bool = False) -> Features:
-        features = self.features(corpus, positive=self.tf in ("log", "sqrt"))
-        if self.tf == "raw" and self.idf == "none" and not standardize:
-            return features
-        frame = corpus.stages.keep(self._reweigh(features.as_bags().frame, corpus.vertices.size, features, standardize))
-        # 1 + ln f is negative for a weight under 1/e.
-        return features.replaced(
-            frame, signed=features.signed or (self.tf == "log" and "weights" in features.frame.columns)
-        )
+    @property
+    def expects(self) -> Expectation:
+        return "vector" if self.distance else "either" if self.idf == "none" else "tokens"
 
-    def _reweigh(self, bags: DataFrame, size: int, features: Features, standardize: bool) -> DataFrame:
-        weights = "weights" if "weights" in bags.columns else "array_repeat(1D, size(tokens)) as weights"
-        terms = (
-            bags.selectExpr("number", "bytes", "tokens", weights)
-            .selectExpr("number", "bytes", "inline_outer(arrays_zip(tokens, weights))")
-            .groupBy("number", "bytes", F.col("tokens").alias("token"))
-            .agg(F.expr("sum(weights) as f"))
-            .withColumn("tf", F.expr(f"if(f != 0, {TF[self.tf]}, 0D)"))
-        )
-        factors = (
-            terms.where("f != 0")
-            .groupBy("token")
-            .agg(
-                F.expr("double(count(*)) as holders"),
-                F.expr("avg(tf) as mean"),
-                F.expr("var_pop(tf) as spread"),
-            )
-            .withColumn("n", F.lit(float(size)))
-            .withColumn("factor", F.expr(IDF[self.idf]))
-        )
-        if standardize:
-            # The variance over all vertices, from that over the holders: the others have a 0 there.
-            deviation = F.expr("sqrt(holders / n * (spread + (1 - holders / n) * mean * mean))")
-            factors = factors.withColumn("factor", F.when(deviation * F.col("factor") > 0, 1 / steady(deviation)))
-        weighed = terms.join(factors.select("token", "factor").hint("merge"), "token", "left")
-        entry = "if(token is null, null, struct(token, tf * coalesce(factor, 0D) as weight))"
-        rows = weighed.groupBy("number", "bytes").agg(F.expr(f"sort_array(collect_list({entry})) as entries"))
-        tokens = [] if features.dense else ["entries.token as tokens"]
-        return rows.selectExpr("number", "bytes", "entries.weight as weights", *tokens)
+    @property
+    def reweighs(self) -> bool:
+        return self.tf != "raw" or self.idf != "none" or self.standardizes
+
+    def term_weights(self, counts: sparse.csr_array, cells: Cells) -> Floats:
+        if self.tf in ("log", "sqrt"):
+            fault = "has a negative weight, which has no log or root. Use tf=raw"
+            cells.refuse_entries(counts.indptr, counts.data < 0, fault)
+        return TF[self.tf](counts.data)
+
+    def factors(self, vertices: int, tokens: pa.RecordBatch) -> Floats:
+        holders = tokens["holders"].to_numpy()
+        factors = IDF[self.idf](vertices, holders)
+        if not self.standardizes:
+            return factors
+        # The variance over all vertices, from that over the holders: the others have a 0 there.
+        others = holders * np.maximum(0, 1 - holders / vertices) * tokens["mean"].to_numpy() ** 2
+        deviations = np.sqrt((tokens["spread"].to_numpy() + others) / vertices)
+        varies = (deviations > 1e-14 * abs(tokens["mean"].to_numpy())) & (factors > 0)
+        return np.divide(1, deviations, out=np.zeros(len(holders)), where=varies)
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """Numbers the tokens of parsed rows by the vocabulary, and applies their factors."""
+
+    measure: TokenMeasure
+    statistics: Statistics
+
+    @cached_property
+    def tally(self) -> pa.RecordBatch:
+        table = self.statistics.tables["vocabulary"]
+        return table.slice(range(len(table)))
+
+    @cached_property
+    def tokens(self) -> Ints:
+        return self.tally["token"].to_numpy()
+
+    @cached_property
+    def factors(self) -> Floats:
+        if "factor" in self.tally.schema.names:
+            return self.tally["factor"].to_numpy()
+        return self.measure.factors(self.statistics.values["vertices"], self.tally)
+
+    def matrix(self, parsed: pa.RecordBatch) -> Matrix:
+        """Tokens that the vocabulary lacks get the columns past its end, and weigh as if they had one holder."""
+        width = self.statistics.values["width"]
+        if "tokens" not in parsed.schema.names:
+            return rectangle(parsed["weights"], width)
+        bounds, tokens = flatten(parsed["tokens"])
+        codes, found = pd.factorize(tokens, sort=True)
+        places = positions_in(self.tokens, found)
+        new = places == len(self.tokens)
+        places[new] += np.arange(np.count_nonzero(new))
+        factors = np.empty(len(found))
+        factors[~new] = self.factors[places[~new]]
+        lone = pa.record_batch({"holders": [1], "mean": [0.0], "spread": [0.0]})
+        factors[new] = self.measure.factors(self.statistics.values["vertices"], lone)
+
+        weights = factors[codes] * (flatten(parsed["weights"])[1] if self.measure.takes_weights else 1)
+        columns = (found if self.measure.dense else places).astype(np.int32)
+        shape = len(parsed), max(width, columns.max(initial=0) + 1)
+        rows = sparse.csr_array((weights, columns[codes], bounds.astype(np.int32)), shape)
+        if self.measure.dense:
+            return rows.toarray()
+        rows.eliminate_zeros()
+        rows.sort_indices()
+        return rows
+
+    def __call__(self, parsed: pa.RecordBatch) -> pa.RecordBatch:
+        return as_columns(self.matrix(parsed), weighted=self.measure.takes_weights)
+
+
+def _with_kept_factors(earlier: Weighting, today: Weighting) -> Part:
+    places = positions_in(earlier.tokens, today.tokens)
+    factors = np.where(places < len(earlier.tokens), np.append(earlier.factors, 0)[places], today.factors)
+    return Part.write(today.tally.append_column("factor", pa.array(factors)))

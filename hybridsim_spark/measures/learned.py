@@ -2,34 +2,47 @@
 
 import json
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pyspark.sql import DataFrame
+import pyarrow as pa
 from pyspark.sql import functions as F
 from scipy.optimize import nnls
 
-from hybridsim_spark.arrays import Floats
+from hybridsim_spark.arrays import Floats, Ints, frozen, offsets
 from hybridsim_spark.columns import plain
 from hybridsim_spark.errors import InputError
-from hybridsim_spark.kernels import columnwise
-from hybridsim_spark.measures.base import NOT_FINITE, NULL_UNDER_DISTANCE, Corpus, Fitted, Form, not_finite
-from hybridsim_spark.measures.features import require_one_width
-from hybridsim_spark.measures.records import (
-    RECORD_FORMS,
-    ColumnMeasure,
-    RecordPacker,
-    array_of,
-    split_columns,
+from hybridsim_spark.kernels import columnwise, paired
+from hybridsim_spark.measures.base import (
+    NULL_UNDER_DISTANCE,
+    Cells,
+    Form,
+    Parsed,
+    Source,
+    Statistics,
+    Survey,
+    lengths_of,
 )
-from hybridsim_spark.measures.scorer import Content, Scorer
+from hybridsim_spark.measures.products import rectangle
+from hybridsim_spark.measures.records import RECORD_FORMS, ColumnMeasure, RecordScorer, as_records, numbers_of
+from hybridsim_spark.measures.scorer import Scorer
 from hybridsim_spark.measures.stored import pair_table
+from hybridsim_spark.measures.sums import Contents
+from hybridsim_spark.measures.vectors import Encoder
 from hybridsim_spark.settings import setting
+from hybridsim_spark.spark.executor import Batches
+from hybridsim_spark.spark.tasks import Keyed
+from hybridsim_spark.storage import StoredTable, joined, lists
+
+if TYPE_CHECKING:
+    from hybridsim_spark.graph.corpus import Corpus
 
 MODEL_VERSION = 1
-SAMPLE_CELLS = 2_000_000  # examples × features that the driver fits
+SAMPLE_CELLS = 2_000_000  # examples × features that one task fits
 HELD_OUT = 5  # one example in five
+ONE_KIND = "The examples must hold both similar and dissimilar pairs."
 
 
 @dataclass(frozen=True)
@@ -47,46 +60,50 @@ class Learned(ColumnMeasure):
         if (self.examples is None) == (self.model is None):
             raise InputError("learned needs one of the options examples (to fit a model) and model (to reuse one).")
 
-    def fit(self, corpus: Corpus) -> Fitted:
-        codes, numbers = ({}, {}) if corpus.form is Form.VECTOR else split_columns(corpus, self.categorical_columns)
-        vector = F.col(corpus.columns[0]) if corpus.form is Form.VECTOR else array_of(list(numbers.values()), "double")
-        frame = corpus.frame.select(
-            "number",
-            "id",
-            array_of(list(codes.values()), "bigint").alias("codes"),
-            vector.cast("array<double>").alias("numbers"),
-        )
-        width = "struct(size(numbers) as width, id)"
-        survey = corpus.survey(
-            frame.withColumn("worth", array_of(["1"] * len(codes), "double")),
-            size=f"16 + {16 * len(codes)} + 8 * size(numbers)",
-            empty="false",
-            faults=[
-                ("numbers is null or exists(codes, code -> code is null)", NULL_UNDER_DISTANCE),
-                (not_finite("numbers"), NOT_FINITE),
-            ],
-            shortest=F.expr(f"min({width})"),
-            longest=F.expr(f"max({width})"),
-            hollow=F.lit(None),
-        )
-        require_one_width(survey, corpus, allow_empty=False)
-        count = survey.found.longest.width
-        names = [*codes, *(numbers or (f"{corpus.settings.content[0]}[{i}]" for i in range(count)))]
-        features = [{"name": name, "kind": "category" if name in codes else "number"} for name in names]
-        model = (
-            _train(self._differences(corpus, frame, len(names)), features)
-            if self.model is None
-            else _load(self.model, features)
-        )
-        weights = np.array([feature["weight"] for feature in model["features"]])
-        scorer = _WeightedDifferences(weights[: len(codes)], model["intercept"])
-        fitted = survey.packed_by(
-            RecordPacker(len(codes), list(weights[len(codes) :])), scorer, "codes", "worth", "numbers"
-        )
-        return replace(fitted, notes={key: model.get(key) for key in ("examples", "held_out_error")}, model=model)
+    def settled(self, source: Source, corpus: "Corpus") -> ColumnMeasure:
+        return replace(self, categories=()) if source.form is Form.VECTOR else super().settled(source, corpus)
 
-    def _differences(self, corpus: Corpus, frame: DataFrame, features: int) -> Floats:
-        """A bounded, seeded sample of examples in a seeded order: the wanted distance, then the differences."""
+    def parse(self, cells: Cells) -> Parsed:
+        codes: Ints
+        if cells.source.form is Form.VECTOR:
+            codes, column = np.empty((len(cells.ids), 0), np.int64), cells.columns[0]
+        else:
+            codes, numbers = self.split(cells)
+            column = as_records(numbers=numbers)["numbers"]
+        cells.refuse(np.asarray(column.is_null()) | (codes == 0).any(axis=1), NULL_UNDER_DISTANCE)
+        widths, values = lengths_of(column), numbers_of(column.flatten())
+        cells.require_finite(offsets(widths), values)
+        rows = as_records(codes=codes).append_column("numbers", lists(offsets(widths), values))
+        return Parsed(rows, widths + codes.shape[1], widths=widths)
+
+    def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
+        names = survey.source.names
+        if survey.source.form is Form.VECTOR:
+            names = tuple(f"{names[0]}[{i}]" for i in range(survey.width))
+        features = [{"name": names[i], "kind": "category"} for i in self.categories]
+        features += [{"name": name, "kind": "number"} for i, name in enumerate(names) if i not in self.categories]
+        if earlier:
+            model = _load(earlier.values, features)
+        elif self.model is not None:
+            model = _load(self.model, features)
+        else:
+            examples = self._sample(corpus, max(1000, SAMPLE_CELLS // len(features)))
+            model = corpus.tasks.run("learn the weights", partial(_learn, survey.rows), [features], examples)[0]
+        return Statistics(model, notes={key: model.get(key) for key in ("examples", "held_out_error")}, model=model)
+
+    def encoder(self, statistics: Statistics) -> Encoder:
+        return partial(_weighted, *self._weights(statistics))
+
+    def scorer(self, statistics: Statistics) -> Scorer:
+        return _WeightedDifferences(*self._weights(statistics), statistics.values["intercept"])
+
+    def _weights(self, statistics: Statistics) -> tuple[Floats, Floats]:
+        """Those of the categories, and those of the numbers."""
+        weights = np.array([feature["weight"] for feature in statistics.values["features"]], float)
+        return weights[: len(self.categories)], weights[len(self.categories) :]
+
+    def _sample(self, corpus: "Corpus", most: int) -> Keyed:
+        """A seeded sample of the examples, each with its `wanted` distance and its place in a seeded `turn`."""
         text = "lower(trim(cast(value as string)))"
         wanted = f"case when {text} in ('true', 'yes', '1', '1.0') then 0D"
         wanted += f" when {text} in ('false', 'no', '0', '0.0') then 1D end"
@@ -95,36 +112,43 @@ class Learned(ColumnMeasure):
             raise InputError(
                 f'The example "{example.src}", "{example.dst}" has similar = {example.value}. It must be true or false.'
             )
-        order = [
-            F.xxhash64("src_number", "dst_number", F.lit(corpus.settings.seed)).alias("order"),
-            F.col("wanted"),
+        turn = f"xxhash64(src_number, dst_number, {corpus.settings.seed}) as turn"
+        sample = examples.selectExpr("0 as key", "src_number", "dst_number", "wanted", turn)
+        return Keyed(sample.orderBy("turn", "wanted").limit(most), ("src_number", "dst_number", "wanted", "turn"))
+
+
+def _learn(parsed: StoredTable, features: list[dict[str, Any]], batches: Batches) -> dict[str, Any]:
+    found = list(batches)
+    if not found:
+        raise InputError(ONE_KIND)
+    examples = joined(found).sort_by([("turn", "ascending"), ("wanted", "ascending")])
+    first, second = (parsed.take(examples[end].to_numpy()) for end in ("src_number", "dst_number"))
+    count = sum(feature["kind"] == "category" for feature in features)
+    differences = np.column_stack(
+        [
+            examples["wanted"].to_numpy(),
+            rectangle(first["codes"], count) != rectangle(second["codes"], count),
+            abs(np.subtract(*(rectangle(side["numbers"], len(features) - count) for side in (first, second)))),
         ]
-        sample = (
-            examples.select("src_number", "dst_number", *order)
-            .orderBy("order", "wanted")
-            .limit(max(1000, SAMPLE_CELLS // features))
-        )
-        for end in ("src", "dst"):
-            own = frame.selectExpr(f"number as {end}_number", f"codes as {end}_codes", f"numbers as {end}_numbers")
-            sample = sample.join(own.hint("merge"), f"{end}_number", "inner")
-        differences = (
-            "concat(array(wanted), zip_with(src_codes, dst_codes, (a, b) -> if(a = b, 0D, 1D)),"
-            " zip_with(src_numbers, dst_numbers, (a, b) -> abs(a - b)))"
-        )
-        rows = sorted(sample.selectExpr("`order`", differences).collect())
-        return np.array([row[1] for row in rows]).reshape(-1, features + 1)
+    )
+    filled = np.asarray(first["codes"].is_valid()) & np.asarray(second["codes"].is_valid())
+    return _train(differences[filled], features)
 
 
 def _train(examples: Floats, features: list[dict[str, Any]]) -> dict[str, Any]:
     """Measure the error with a fifth of the examples held out, then fit to all of them."""
     wanted, differences = examples[:, 0], examples[:, 1:]
     if len(set(wanted)) < 2:
-        raise InputError("The examples must hold both similar and dissimilar pairs.")
+        raise InputError(ONE_KIND)
     held = np.arange(len(wanted)) % HELD_OUT == HELD_OUT - 1
     weights, intercept = _least_squares(differences[~held], wanted[~held])
     misses = np.clip(differences[held] @ weights + intercept, 0, 1) - wanted[held]
     error = (
-        {"examples": len(misses), "rmse": np.mean(misses**2) ** 0.5, "misjudged": np.mean(abs(misses) > 0.5)}
+        {
+            "examples": len(misses),
+            "rmse": float(np.mean(misses**2) ** 0.5),
+            "misjudged": float(np.mean(abs(misses) > 0.5)),
+        }
         if len(misses)
         else None
     )
@@ -161,18 +185,31 @@ def _load(source: Any, features: list[dict[str, Any]]) -> dict[str, Any]:
     return model
 
 
-@dataclass(frozen=True)
-class _WeightedDifferences(Scorer):
-    """The packed numbers already carry their weights."""
+def _weighted(category_weights: Floats, number_weights: Floats, parsed: pa.RecordBatch) -> pa.RecordBatch:
+    return as_records(
+        codes=rectangle(parsed["codes"], len(category_weights)),
+        worth=np.tile(category_weights, (len(parsed), 1)),
+        numbers=rectangle(parsed["numbers"], len(number_weights)) * number_weights,
+    )
 
-    category_weights: Floats
-    intercept: float
+
+class _WeightedDifferences(RecordScorer):
+    """The rows already carry their weights."""
 
     distance = True
     best = 0.0
 
-    def matrix(self, left: Content, right: Content) -> Floats:
-        codes, numbers = ([np.ascontiguousarray(side[name]) for side in (left, right)] for name in ("codes", "numbers"))
-        matched = columnwise.weighted_matches(codes[0], left["worth"] * self.category_weights, codes[1])
-        total = self.intercept + self.category_weights.sum() - matched + columnwise.dense_distances(*numbers, 1.0)
-        return np.clip(total, 0, 1)
+    def __init__(self, category_weights: Floats, number_weights: Floats, intercept: float) -> None:
+        super().__init__(len(category_weights), len(number_weights))
+        self.unmatched = intercept + category_weights.sum()
+
+    def matrix(self, left: Contents, right: Contents) -> Floats:
+        codes, worth, numbers, other_codes, _, other_numbers = map(frozen, (*left.parts, *right.parts))
+        matched = columnwise.weighted_matches(codes, worth, other_codes)
+        return np.clip(self.unmatched - matched + columnwise.dense_distances(numbers, other_numbers, 1.0), 0, 1)
+
+    def paired(self, left: Contents, left_rows: Ints, right: Contents, right_rows: Ints) -> Floats:
+        codes, worth, numbers, other_codes, _, other_numbers = map(frozen, (*left.parts, *right.parts))
+        matched = paired.weighted_matches(codes, worth, left_rows, other_codes, right_rows)
+        gaps = paired.dense_distances(numbers, left_rows, other_numbers, right_rows, 1.0)
+        return np.clip(self.unmatched - matched + gaps, 0, 1)

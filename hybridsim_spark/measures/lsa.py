@@ -1,24 +1,29 @@
 """Latent semantic analysis."""
 
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import functions as F
 from scipy import linalg, sparse
 from scipy.sparse.linalg import svds
 
-from hybridsim_spark.arrays import Floats, Ints
+from hybridsim_spark.arrays import Floats, Ints, draws
 from hybridsim_spark.errors import InputError
-from hybridsim_spark.kernels.bags import Bags
-from hybridsim_spark.measures.base import Corpus, Fitted
-from hybridsim_spark.measures.features import Features, Packer, WeightedMeasure, unit_rows
-from hybridsim_spark.measures.products import DenseProduct
-from hybridsim_spark.measures.vectors import LpDistance
+from hybridsim_spark.measures.base import Statistics, Survey
+from hybridsim_spark.measures.features import WeightedMeasure, Weighting
+from hybridsim_spark.measures.integers import Expectation
+from hybridsim_spark.measures.products import DenseProduct, as_columns, inverse_roots, rectangle, squares_of
+from hybridsim_spark.measures.scorer import Scorer, Space
+from hybridsim_spark.measures.vectors import LpDistance, scaled_columns
 from hybridsim_spark.settings import setting
+from hybridsim_spark.storage import Part, StoredTable
 
-SAMPLE_ENTRIES = 3_000_000  # non-zero weights that the driver factorises
+if TYPE_CHECKING:
+    from hybridsim_spark.graph.corpus import Corpus
+
+SAMPLE_ENTRIES = 3_000_000  # non-zero weights that one task factorises
 BASIS_CELLS = 8_000_000  # terms × dimensions that each task carries
 
 
@@ -30,46 +35,49 @@ class Lsa(WeightedMeasure):
     dimensions: int = setting(100, "topics to keep", within=(1, 2000))
     compare: Literal["cosine", "euclidean", "manhattan"] = setting("cosine", "how reduced rows are compared")
 
+    takes_dense = False
+
     @property
     def hashable(self) -> bool:  # type: ignore[override]
-        return self.compare == "cosine"
+        return self.compare != "manhattan"
 
     @property
     def is_distance(self) -> bool:
         return self.compare != "cosine"
 
-    def fit(self, corpus: Corpus) -> Fitted:
-        features = self.weighted(corpus).as_bags()
-        sample = _sample(features, corpus.settings.seed)
-        holders = np.bincount(sample.rows.columns, minlength=len(sample.vocabulary))
-        commonest = np.argsort(-holders, kind="stable")[
-            : min(np.count_nonzero(holders), BASIS_CELLS // self.dimensions)
-        ]
-        if not len(commonest):
-            raise InputError(f"Every token in {corpus.title} has the weight 0, so lsa finds no topic. Try idf=none.")
-        terms = sample.vocabulary[np.sort(commonest)]
-        basis = _main_axes(sample.to_matrix(terms), self.dimensions)
-        width = basis.shape[1]
-        power = {"euclidean": 2, "manhattan": 1}.get(self.compare)
-        return Fitted(
-            features.frame.select("number", F.lit(16 + 8 * width).alias("bytes"), "tokens", "weights"),
-            _Projection(terms, basis, unit=power is None),
-            LpDistance(power, width, dense=True) if power else DenseProduct(width),
-            total_bytes=corpus.vertices.size * (16 + 8 * width),
-            empty=features.survey.found.empty,
-            notes={"dimensions": width, "terms": len(terms), "sampled_vertices": len(sample)},
-        )
+    @property
+    def expects(self) -> Expectation:
+        return "tokens"
+
+    def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
+        if earlier:
+            return earlier  # a term that is new lies outside the kept topics
+        weights = super().fit(survey, corpus, None)
+        given = Weighting(self, weights), survey, self.dimensions, corpus.settings.seed
+        basis, notes = corpus.tasks.call("find the topics", _topics, *given)
+        return Statistics(weights.values | notes, weights.tables | {"basis": StoredTable.of([basis])}, notes)
+
+    def encoder(self, statistics: Statistics) -> "_Projection":
+        return _Projection(Weighting(self, statistics), unit=not self.is_distance)
+
+    def scorer(self, statistics: Statistics) -> Scorer:
+        width = statistics.values["dimensions"]
+        if not self.is_distance:
+            return DenseProduct(width)
+        return LpDistance(2 if self.compare == "euclidean" else 1, Space("points", width, width))
 
 
-def _sample(features: Features, seed: int) -> Bags:
-    share = SAMPLE_ENTRIES / features.entries
-    chosen = features.frame.where(F.pmod(F.xxhash64("number", F.lit(seed)), F.lit(2**30)) < share * 2**30)
-    rows = sorted(chosen.select("number", "tokens", "weights").collect())
-    columns = {
-        "tokens": pa.array([row.tokens for row in rows], pa.list_(pa.int64())),
-        "weights": pa.array([row.weights for row in rows], pa.list_(pa.float64())),
-    }
-    return Packer(0)(pa.RecordBatch.from_pydict(columns))
+def _topics(weighting: Weighting, survey: Survey, dimensions: int, seed: int) -> tuple[Part, dict[str, int]]:
+    """Factorise a sample of the rows. The basis has a row for each kept `term`: its place in the vocabulary."""
+    chosen = np.flatnonzero(draws(np.arange(survey.size), seed) < SAMPLE_ENTRIES / survey.entries)
+    sample = weighting.matrix(survey.rows.take(chosen))
+    holders = np.bincount(sample.indices, minlength=sample.shape[1])
+    terms = np.sort(np.argsort(-holders, kind="stable")[: min(np.count_nonzero(holders), BASIS_CELLS // dimensions)])
+    if not len(terms):
+        raise InputError(f"Every token in {survey.source.title} has the weight 0, so lsa finds no topic. Try idf=none.")
+    basis = _main_axes(sample[:, terms], dimensions)
+    notes = {"dimensions": basis.shape[1], "terms": len(terms), "sampled_vertices": len(chosen)}
+    return Part.write(as_columns(basis).append_column("term", pa.array(terms))), notes
 
 
 def _main_axes(rows: sparse.csr_array, dimensions: int) -> Floats:
@@ -85,13 +93,18 @@ def _main_axes(rows: sparse.csr_array, dimensions: int) -> Floats:
 
 @dataclass(frozen=True)
 class _Projection:
-    terms: Ints
-    basis: Floats
+    weighting: Weighting
     unit: bool
 
-    def __call__(self, batch: pa.RecordBatch) -> Floats:
-        bags = Packer(0)(batch)
-        reduced = bags.to_matrix(self.terms) @ self.basis
+    @cached_property
+    def basis(self) -> tuple[Ints, Floats]:
+        statistics = self.weighting.statistics
+        rows = statistics.tables["basis"].batch(0)
+        return rows["term"].to_numpy(), rectangle(rows["weights"], statistics.values["dimensions"])
+
+    def __call__(self, parsed: pa.RecordBatch) -> pa.RecordBatch:
+        rows, (terms, axes) = self.weighting.matrix(parsed), self.basis
+        reduced = rows[:, terms] @ axes
         # What is left of a row that lies outside all topics is rounding noise, with no direction.
-        reduced[(reduced**2).sum(axis=1) < 1e-18 * bags.squares] = 0
-        return unit_rows(reduced) if self.unit else reduced
+        reduced[squares_of(reduced) < 1e-18 * squares_of(rows)] = 0
+        return scaled_columns(reduced, inverse_roots(squares_of(reduced))) if self.unit else as_columns(reduced)

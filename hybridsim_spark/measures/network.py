@@ -1,78 +1,116 @@
-"""Measures drawn from the graph itself. Each task holds the whole graph, taken as undirected."""
+"""Measures drawn from the graph itself."""
 
 import logging
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import functions as F
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from hybridsim_spark.arrays import Flags, Floats, Ints
+from hybridsim_spark.arrays import Floats, Ints, groups
 from hybridsim_spark.errors import InputError
-from hybridsim_spark.measures.base import Corpus, Fitted, Form, Measure
+from hybridsim_spark.measures.base import ByNumber, Cells, Form, Measure, Parsed, Statistics, Survey
+from hybridsim_spark.measures.pairwise import Pairwise
 from hybridsim_spark.measures.scorer import MATRIX_CELLS, Scorer
+from hybridsim_spark.measures.vectors import Encoder, TfIdf
 from hybridsim_spark.settings import setting
+from hybridsim_spark.storage import StoredTable, flatten
+
+if TYPE_CHECKING:
+    from hybridsim_spark.graph.corpus import Corpus
 
 log = logging.getLogger(__name__)
 
 MOST_VERTICES = 50_000
 MOST_EDGES = 2_000_000
 
+_AS_TOKENS = TfIdf(lists="tokens")
+
 
 @dataclass(frozen=True)
-class _GraphMeasure(Measure):
+class SharedNeighbors(Measure):
+    """The cosine of two neighbour sets, in which a neighbour with many links weighs less."""
+
     forms = frozenset(Form)
+    hashable = reads_neighbors = True
+
+    # It is tf-idf with the neighbours as tokens: the holders of a token are then its degree.
+    def parse(self, cells: Cells) -> Parsed:
+        return _AS_TOKENS.parse(cells)._replace(entry_bytes=0)  # no hub is refused for its size
+
+    def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
+        return _AS_TOKENS.fit(survey, corpus, earlier)
+
+    def encoder(self, statistics: Statistics) -> Encoder:
+        return _AS_TOKENS.encoder(statistics)
+
+    def scorer(self, statistics: Statistics) -> Scorer:
+        return _AS_TOKENS.scorer(statistics)
+
+    def shared(self, pair: Cells, statistics: Statistics) -> dict[str, float]:
+        return _AS_TOKENS.shared(pair, statistics)
+
+
+@dataclass(frozen=True)
+class _GraphMeasure(ByNumber):
+    """Each task holds the whole graph, taken as undirected. Any edge may change any score, so nothing is kept."""
 
     def admit(self, vertices: int) -> None:
         _require_at_most(vertices, MOST_VERTICES, "vertices")
 
-    def _adjacency(self, corpus: Corpus, value: str) -> sparse.csr_array:
+    def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
         _require_at_most(corpus.edges.count, MOST_EDGES, "edges")
         log.info("This measure comes from the same graph as the neighbourhoods, so the hybrid adds little to it.")
-        edges = np.array(sorted(corpus.edges.frame.selectExpr("low", "high", value).collect()), float).reshape(-1, 3)
-        low, high = edges[:, :2].T.astype(np.int32)
-        entries = np.tile(edges[:, 2], 2), (np.concatenate([low, high]), np.concatenate([high, low]))
-        return sparse.csr_array(entries, (corpus.vertices.size,) * 2)
+        return Statistics({"degree": corpus.edges.mean_degree}, {"edges": corpus.edges.table})
+
+
+def _adjacency(edges: StoredTable, column: str) -> sparse.csr_array:
+    """An entry for each edge, which is 1 if the table lacks the column."""
+    rows = edges.slice(range(len(edges)))
+    bounds, others = flatten(rows["other"])
+    values = flatten(rows[column])[1] if column in rows.schema.names else np.ones(len(others))
+    return sparse.csr_array((values, others, bounds.astype(np.int32)), (len(edges),) * 2, np.float64, copy=True)
 
 
 def _require_at_most(found: int, limit: int, what: str) -> None:
     if found > limit:
         raise InputError(
             f"The graph has {found:,} {what}, and shortest_path and pagerank take at most {limit:,}, "
-            "as each task holds the whole graph. Use a part of it, or a content measure."
+            "as each task holds the whole graph. Use a part of it, shared_neighbors, or a content measure."
         )
 
 
-def _fitted(corpus: Corpus, scorer: Scorer) -> Fitted:
-    return Fitted(
-        corpus.frame.select("number", F.lit(16).alias("bytes")),
-        _numbers,
-        scorer,
-        16 * corpus.vertices.size,
-        0,
-    )
-
-
-def _numbers(batch: pa.RecordBatch) -> Ints:
-    return batch["number"].to_numpy().copy()
-
-
-class _Walk(Scorer):
+class _Walk(Pairwise):
     """A scorer that finds a vertex's scores with all others at once. A vertex's content is its number."""
 
     by_rows = True
-    graph: sparse.csr_array
+
+    def __init__(self, statistics: Statistics) -> None:
+        self.edges = statistics.tables["edges"]
+        self.step = max(1, min(128, MATRIX_CELLS // len(self.edges)))
+
+    def pack(self, rows: pa.RecordBatch) -> Ints:
+        return rows["number"].to_numpy()
 
     def matrix(self, left: Ints, right: Ints) -> Floats:
         if len(right) < len(left):
-            return self.matrix(right, left).T
-        step = max(1, min(128, MATRIX_CELLS // self.graph.shape[0]))
-        rows = [self._from(left[start : start + step])[:, right] for start in range(0, len(left), step)]
+            return np.ascontiguousarray(self.matrix(right, left).T)
+        rows = [self._from(left[start : start + self.step])[:, right] for start in range(0, len(left), self.step)]
         return np.vstack([np.empty((0, len(right))), *rows])
+
+    def paired(self, left: Ints, left_rows: Ints, right: Ints, right_rows: Ints) -> Floats:
+        sides = (np.unique(numbers, return_inverse=True) for numbers in (left[left_rows], right[right_rows]))
+        (starts, rows), (ends, columns) = sorted(sides, key=lambda side: len(side[0]))
+        scores = np.empty(len(rows))
+        for turn, pairs in groups(rows // self.step):
+            found = self._from(starts[turn * self.step : (turn + 1) * self.step])
+            scores[pairs] = found[rows[pairs] % self.step, ends[columns[pairs]]]
+        return scores
 
     @abstractmethod
     def _from(self, starts: Ints) -> Floats:
@@ -94,25 +132,36 @@ class ShortestPath(_GraphMeasure):
     def edge_length(self) -> str | None:
         return self.length
 
-    def fit(self, corpus: Corpus) -> Fitted:
-        graph = self._adjacency(corpus, "length")
-        return _fitted(corpus, _Dijkstra(graph, graph.sum() / 2 + 1 if self.unreachable is None else self.unreachable))
+    def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
+        statistics = super().fit(survey, corpus, earlier)
+        found = corpus.tasks.call("find the components", _reach, corpus.edges.table)
+        return Statistics(statistics.values | found, statistics.tables)
+
+    def scorer(self, statistics: Statistics) -> Scorer:
+        return _Dijkstra(statistics, statistics.values["lengths"] + 1 if self.unreachable is None else self.unreachable)
+
+
+def _reach(edges: StoredTable) -> dict[str, Any]:
+    graph = _adjacency(edges, "length")
+    components = csgraph.connected_components(graph, directed=False)[1]
+    return {"components": components.tolist(), "lengths": float(graph.data.sum() / 2)}
 
 
 class _Dijkstra(_Walk):
     distance = True
     best = 0.0
 
-    def __init__(self, graph: sparse.csr_array, unreachable: float) -> None:
-        self.graph, self.unreachable = graph, unreachable
-        self.components = csgraph.connected_components(graph, directed=False)[1]
-        self.nanoseconds = 200 + 10 * graph.nnz / graph.shape[0]
+    def __init__(self, statistics: Statistics, unreachable: float) -> None:
+        super().__init__(statistics)
+        self.unreachable, self.components = unreachable, np.array(statistics.values["components"], np.int32)
+        self.nanoseconds = 200 + 10 * statistics.values["degree"]
+
+    @cached_property
+    def graph(self) -> sparse.csr_array:
+        return _adjacency(self.edges, "length")
 
     def _from(self, starts: Ints) -> Floats:
         return np.nan_to_num(csgraph.dijkstra(self.graph, indices=starts), posinf=self.unreachable)
-
-    def apart(self, left: Ints, right: Ints) -> Flags:
-        return self.components[left][:, None] != self.components[right]
 
 
 @dataclass(frozen=True)
@@ -121,32 +170,39 @@ class PageRank(_GraphMeasure):
 
     restart: float = setting(0.15, "the chance of going back to the start at each step", within=(0.001, 1))
 
-    def fit(self, corpus: Corpus) -> Fitted:
-        return _fitted(corpus, _Restarts(self._adjacency(corpus, "greatest(up, down)"), self.restart))
+    def scorer(self, statistics: Statistics) -> Scorer:
+        return _Restarts(statistics, self.restart)
 
 
 class _Restarts(_Walk):
     best = 1.0
 
-    def __init__(self, weights: sparse.csr_array, restart: float) -> None:
+    def __init__(self, statistics: Statistics, restart: float) -> None:
+        super().__init__(statistics)
+        self.restart, self.nanoseconds = restart, 200 + 30 * statistics.values["degree"]
+
+    @cached_property
+    def walk(self) -> tuple[sparse.csr_array, Floats]:
+        """G, whose columns are the steps that go on, and the degrees."""
+        weights = _adjacency(self.edges, "weight")
+        weights = weights.maximum(weights.T)
         weights = weights + sparse.diags_array((weights.sum(axis=1) == 0) * 1.0)  # with no edge, a walk stays
-        self.restart, self.degrees = restart, weights.sum(axis=1)
-        self.graph = sparse.csr_array(sparse.diags_array((1 - restart) / self.degrees) @ weights).T.tocsr()
-        self.nanoseconds = 200 + 30 * weights.nnz / weights.shape[0]
+        degrees = weights.sum(axis=1)
+        return sparse.csr_array(sparse.diags_array((1 - self.restart) / degrees) @ weights).T.tocsr(), degrees
 
     def _from(self, starts: Ints) -> Floats:
         """Solve x = Gx + restart·e by Chebyshev iteration: G's eigenvalues are real and within ±(1 − restart)."""
-        radius = 1 - self.restart
+        (graph, degrees), radius = self.walk, 1 - self.restart
         rate = max(radius / (1 + math.sqrt(1 - radius**2)), 1e-6)
         seeds = starts, np.arange(len(starts))
-        before = np.zeros((self.graph.shape[0], len(starts)))
+        before = np.zeros((len(degrees), len(starts)))
         visits = before.copy()
         visits[seeds] = self.restart
         pace = 2.0
         for _ in range(math.ceil(math.log(1e-13) / math.log(rate))):
             pace = 1 / (1 - radius**2 * pace / 4)
-            stepped = self.graph @ visits
+            stepped = graph @ visits
             stepped[seeds] += self.restart
             before, visits = visits, before + pace * (stepped - before)
         # On an undirected graph, the way back is the way there times the ratio of the degrees.
-        return np.maximum(visits.T, 0) * (1 + self.degrees[starts, None] / self.degrees) / 2
+        return np.maximum(visits.T, 0) * (1 + degrees[starts, None] / degrees) / 2

@@ -1,139 +1,203 @@
-"""Scorers built on inner products, and their hashes."""
+"""Scorers built on inner products."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
+from scipy import sparse
 
-from hybridsim_spark.arrays import Floats, Ints
-from hybridsim_spark.kernels import columnwise, hashing, overlap
+from hybridsim_spark.arrays import Floats, Ints, frozen
+from hybridsim_spark.kernels import columnwise, overlap, products
+from hybridsim_spark.kernels.averaging import ROUNDING
 from hybridsim_spark.kernels.bags import Bags, SparseRows
-from hybridsim_spark.kernels.shortlists import WIDTH
-from hybridsim_spark.measures.scorer import Blend, Neighbourhoods, Scorer, Strip
-
-ROUNDING = 2.0**-24  # the relative error of one float32 operation
-
-
-class MinHash:
-    of_tokens = True
-
-    def agreement(self, score: float) -> float:
-        return min(score, 1.0)
-
-    def fewest_rows(self, vertices: int) -> int:
-        return 2
-
-    def keys(self, content: Bags, bands: int, rows: int, seed: int) -> tuple[Ints, Ints]:
-        filled = np.flatnonzero(content.lengths)
-        return filled, hashing.min_hash_keys(content, bands, rows, seed)[filled]
+from hybridsim_spark.kernels.lanes import WIDTH
+from hybridsim_spark.kernels.products import Matrix
+from hybridsim_spark.kernels.tiling import Tiling
+from hybridsim_spark.measures.scorer import Content, Neighborhoods, Scorer, Space
+from hybridsim_spark.storage import flatten, lists
 
 
-@dataclass(frozen=True)
-class Hyperplanes:
-    of_tokens: bool
-
-    def agreement(self, score: float) -> float:
-        return 1 - math.acos(max(-1.0, min(score, 1.0))) / math.pi
-
-    def fewest_rows(self, vertices: int) -> int:
-        """A plane parts unrelated vectors only half the time, so it takes log n planes to get small buckets."""
-        return max(2, round(math.log2(vertices / 32)))
-
-    def keys(self, content: Bags | Floats, bands: int, rows: int, seed: int) -> tuple[Ints, Ints]:
-        filled = np.flatnonzero(content.lengths if isinstance(content, Bags) else content.any(axis=1))
-        return filled, hashing.hyperplane_keys(content, bands, rows, seed)[filled]
+def squares_of(rows: Matrix) -> Floats:
+    return Bags.of(rows).squares if sparse.issparse(rows) else np.einsum("ij,ij->i", rows, rows, dtype=np.float64)
 
 
-class SparseProduct(Scorer):
-    """x·y of bags, or with `ratio`, x·y / (x·x + y·y − x·y).
+def inverse_roots(squares: Floats) -> Floats:
+    """What scales each row to length 1; 0 for a row of zeros."""
+    return np.divide(1, np.sqrt(squares), out=np.zeros(len(squares)), where=squares > 0)
 
-    `narrow` allows float32 strips. It is for weights from 0 to 1, where nothing cancels or overflows.
-    """
+
+def scaled(rows: Matrix, scales: Floats) -> Matrix:
+    if not sparse.issparse(rows):
+        return rows * scales[:, None]
+    return sparse.csr_array(
+        (rows.data * np.repeat(scales, np.diff(rows.indptr)), rows.indices, rows.indptr), rows.shape
+    )
+
+
+def unit_rows(rows: Matrix) -> Matrix:
+    return scaled(rows, inverse_roots(squares_of(rows)))
+
+
+def as_columns(rows: Matrix, *, weighted: bool = True) -> pa.RecordBatch:
+    """The encoded form of vectors: `weights`, and if they are sparse, `tokens`. A set has no weights."""
+    if not sparse.issparse(rows):
+        return pa.record_batch({"weights": lists(np.arange(len(rows) + 1) * rows.shape[1], rows.ravel())})
+    columns = {"tokens": rows.indices.astype(np.int32, copy=False)} | ({"weights": rows.data} if weighted else {})
+    return pa.record_batch({name: lists(rows.indptr, values) for name, values in columns.items()})
+
+
+def rectangle(column: pa.Array, width: int) -> Floats:
+    """Return lists of `width` numbers as a matrix, with zeros for an empty list and NaN for a null number."""
+    bounds, values = flatten(column)
+    if len(values) == len(column) * width:
+        return values.reshape(len(column), width)
+    matrix = np.zeros((len(column), width), values.dtype)
+    matrix[np.diff(bounds) > 0] = values.reshape(-1, width)
+    return matrix
+
+
+class VectorScorer(Scorer):
+    """A scorer of the rows that `as_columns` makes: Bags if they are sparse, and a float64 matrix if dense."""
+
+    def __init__(self, space: Space) -> None:
+        self.space, self.spaces = space, (space,)
+
+    def pack(self, rows: pa.RecordBatch) -> Content:
+        if self.space.dense:
+            return frozen(rectangle(rows["weights"], self.space.width), np.float64)
+        weights = flatten(rows["weights"])[1] if "weights" in rows.schema.names else None
+        return Bags(SparseRows.build(*flatten(rows["tokens"]), weights), self.space.width)
+
+    def vectors(self, content: Content, *, unit: bool = True) -> list[Matrix]:
+        if self.space.dense:
+            return [unit_rows(content) if unit else content]
+        return [scaled(content.matrix(), inverse_roots(content.squares))]
+
+
+class SparseRatio(VectorScorer):
+    """x·y / (x·x + y·y − x·y) of bags: Tanimoto, and for sets Jaccard."""
 
     best = 1.0
 
-    def __init__(self, tokens: float, *, ratio: bool, narrow: bool, hasher: MinHash | Hyperplanes | None) -> None:
-        self.ratio, self.hasher = ratio, hasher
-        self.strip_type = np.float32 if narrow else np.float64
-        self.nanoseconds = (1.2 + tokens / 40) * (1 if narrow else 3)
-        self.scratch = WIDTH * (2 if narrow else 8)
+    def __init__(self, space: Space) -> None:
+        super().__init__(space)
+        self.fractions = space.kind == "sets"
+        self.float32_error = (16 * ROUNDING, 0.0) if self.fractions else None  # the counts are exact
+        self.nanoseconds = (0.8 + space.entries / 40) * (1 if self.fractions else 4)
 
     def matrix(self, left: Bags, right: Bags) -> Floats:
-        return overlap.matrix(left, right, self.ratio)
+        return overlap.matrix(left, right, True)
 
-    def pair_means(
-        self, queries: Bags, query_rows: Ints, targets: Neighbourhoods, target_rows: Ints
-    ) -> tuple[Floats, Floats]:
-        shares = SparseRows.of(targets.shares)
-        return overlap.pair_means(queries, query_rows, targets.content, shares, target_rows, self.ratio)
+    def strips(self, queries: Bags, targets: Bags, tiling: Tiling, dtype: type) -> Iterator[Floats]:
+        return (overlap.ratio_strips if self.fractions else super().strips)(queries, targets, tiling, dtype)
 
-    def strips(self, queries: Neighbourhoods, targets: Neighbourhoods, blend: Blend) -> Iterator[Strip]:
-        shares, weights = SparseRows.of(targets.shares), (blend.content, blend.forward)
-        strips = overlap.blended_strips(queries.own, targets.content, shares, weights, self.ratio, self.strip_type)
-        return map(Strip._make, strips)
-
-    def strip_error(self, targets: Neighbourhoods) -> tuple[float, float]:
-        if self.strip_type is np.float64:
-            return 0.0, 0.0
-        additions = targets.content.lengths.max(initial=0) + np.diff(targets.shares.indptr).max(initial=0)
-        return math.expm1(2 * (additions + 8) * ROUNDING), 0.0
+    def pair_means(self, queries: Bags, query_rows: Ints, targets: Neighborhoods, target_rows: Ints) -> Floats:
+        return overlap.pair_means(queries, query_rows, targets.content, SparseRows.of(targets.shares), target_rows)
 
 
-class DenseProduct(Scorer):
-    """x·y of vectors no longer than 1. With M the neighbourhood means, a whole score is one BLAS product."""
+class SparseProduct(VectorScorer):
+    """x·y of bags no longer than 1."""
 
     best = 1.0
     linear = True
-    scratch = 0
-    strip_type = np.float32
-    hasher = Hyperplanes(of_tokens=False)
-    TILE = (2048, 8 * WIDTH)
+
+    def __init__(self, space: Space, *, signed: bool, longest: int) -> None:
+        super().__init__(space)
+        error, self.fractions = math.expm1(2 * (longest + 8) * ROUNDING), not signed
+        self.float32_error = (0.0, error) if signed else (error, 0.0)
+        self.nanoseconds = 0.8 + space.entries / 40
+
+    def matrix(self, left: Bags, right: Bags) -> Floats:
+        return overlap.matrix(left, right, False)
+
+    def vectors(self, content: Bags, *, unit: bool = True) -> list[Matrix]:
+        return [content.matrix()]
+
+    def strips(self, queries: Bags, targets: Bags, tiling: Tiling, dtype: type) -> Iterator[Floats]:
+        return products.strips(queries.matrix(), targets.matrix(), tiling, dtype)
+
+    def averaged(self, targets: Neighborhoods) -> Neighborhoods:
+        rows = targets.content.matrix()
+        return _with_means(Bags.of(sparse.vstack([rows[: len(targets)], targets.shares @ rows], "csr")))
+
+    def pair_means(self, queries: Bags, query_rows: Ints, targets: Neighborhoods, target_rows: Ints) -> Floats:
+        shares, width = SparseRows.of(targets.shares), max(queries.width, targets.content.width)
+        return products.sparse_pair_means(queries.rows, query_rows, targets.content.rows, shares, target_rows, width)
+
+
+@dataclass(frozen=True)
+class ScaledRows:
+    """Dense rows in the precision that they came in, each with a factor. Their product in float32 would lose digits."""
+
+    rows: Floats
+    scales: Floats
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, chosen: Ints | slice) -> "ScaledRows":
+        return ScaledRows(frozen(self.rows[chosen]), frozen(self.scales[chosen]))
+
+    @cached_property
+    def matrix(self) -> Floats:
+        return self.rows * self.scales[:, None]
+
+    def narrowed(self, dtype: type) -> Floats:
+        return np.multiply(self.rows, self.scales[:, None], out=np.empty(self.rows.shape, dtype), casting="same_kind")
+
+
+class DenseProduct(VectorScorer):
+    """x·y of dense vectors no longer than 1. The encoded rows have a `scale` beside their `weights`."""
+
+    best = 1.0
+    linear = True
+    strip_width = 8 * WIDTH
 
     def __init__(self, width: int) -> None:
-        self.nanoseconds = 1 + width / 30
+        super().__init__(Space("directions", width, width))
+        self.float32_error = (0.0, (2 * width + 16) * ROUNDING)  # enough for a product of twice the width
+        self.nanoseconds = 0.5 + width / 50
 
-    def matrix(self, left: Floats, right: Floats) -> Floats:
-        return left @ right.T
+    def pack(self, rows: pa.RecordBatch) -> ScaledRows:
+        return ScaledRows(frozen(rectangle(rows["weights"], self.space.width)), frozen(rows["scale"].to_numpy()))
 
-    def pair_means(
-        self, queries: Floats, query_rows: Ints, targets: Neighbourhoods, target_rows: Ints
-    ) -> tuple[Floats, Floats]:
-        def dots(rows: Ints) -> Floats:
-            return columnwise.dense_pair_dots(
-                queries, query_rows.astype(np.int64), targets.content, rows.astype(np.int64)
-            )
+    def matrix(self, left: ScaledRows, right: ScaledRows) -> Floats:
+        return left.matrix @ right.matrix.T
 
-        # A linear neighbourhood is its one mean row.
-        return dots(target_rows), dots(targets.shares.indices[target_rows]) if targets.shares.nnz else np.zeros(
-            len(target_rows)
+    def vectors(self, content: ScaledRows, *, unit: bool = True) -> list[Matrix]:
+        return [content.narrowed(np.float64)]
+
+    def strips(self, queries: ScaledRows, targets: ScaledRows, tiling: Tiling, dtype: type) -> Iterator[Floats]:
+        return products.strips(queries.narrowed(dtype), targets.narrowed(dtype), tiling, dtype)
+
+    def averaged(self, targets: Neighborhoods) -> Neighborhoods:
+        halo = targets.content.narrowed(np.float64)
+        rows = np.vstack([halo[: len(targets)], targets.shares @ halo])
+        return _with_means(ScaledRows(frozen(rows), frozen(np.ones(len(rows)))))
+
+    def pair_means(self, queries: ScaledRows, query_rows: Ints, targets: Neighborhoods, target_rows: Ints) -> Floats:
+        halo, shares = targets.content, SparseRows.of(targets.shares)
+        return products.dense_pair_means(
+            queries.rows, queries.scales, query_rows, halo.rows, halo.scales, shares, target_rows
         )
 
-    def strips(self, queries: Neighbourhoods, targets: Neighbourhoods, blend: Blend) -> Iterator[Strip]:
-        # score = x_q · (a x_t + b m_t) + c m_q · x_t
-        left = [(blend.content * targets.own).astype(np.float32)]
-        left[0] += blend.forward * (targets.shares @ targets.content)
-        right = [queries.own]
-        if blend.backward:
-            left.append(targets.own)
-            right.append(blend.backward * (queries.shares @ queries.content))
-        stacked = np.hstack(left, dtype=np.float32)
-        height, width = self.TILE
-        for start in range(0, len(queries), width):
-            chunk = slice(start, min(start + width, len(queries)))
-            asked = np.hstack([part[chunk] for part in right], dtype=np.float32)
-            asked = np.pad(asked, ((0, -len(asked) % WIDTH), (0, 0)))
-            for first in range(0, len(targets), height):
-                yield Strip(first, chunk, stacked[first : first + height] @ asked.T)
 
-    def strip_error(self, targets: Neighbourhoods) -> tuple[float, float]:
-        return 0.0, (2 * targets.content.shape[1] + 8) * ROUNDING
+def _with_means(content: Content) -> Neighborhoods:
+    """The mean of inner products is the inner product with the mean, which is each row's one neighbour."""
+    return Neighborhoods(content, sparse.eye_array(len(content) // 2, len(content), k=len(content) // 2, format="csr"))
 
 
-class DenseTanimoto(Scorer):
+class DenseTanimoto(VectorScorer):
     best = 1.0
 
     def matrix(self, left: Floats, right: Floats) -> Floats:
         dots = left @ right.T
-        union = np.add.outer(np.einsum("ij,ij->i", left, left), np.einsum("ij,ij->i", right, right)) - dots
+        union = np.add.outer(squares_of(left), squares_of(right)) - dots
         return np.divide(dots, union, out=dots, where=union > 0)
+
+    def pair_means(self, queries: Floats, query_rows: Ints, targets: Neighborhoods, target_rows: Ints) -> Floats:
+        shares = SparseRows.of(targets.shares)
+        return columnwise.pair_means(queries, query_rows, targets.content, shares, target_rows, True)

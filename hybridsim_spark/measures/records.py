@@ -1,163 +1,240 @@
 """Measures of categorical and mixed columns."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import Column
-from pyspark.sql import functions as F
-from pyspark.sql import types as T
+import pyarrow.compute as pc
 
-from hybridsim_spark.arrays import Floats
-from hybridsim_spark.columns import find, plain, steady
-from hybridsim_spark.kernels import columnwise
-from hybridsim_spark.measures.base import Corpus, Fitted, Form, Measure, Survey, rectangle
-from hybridsim_spark.measures.scorer import Content, Scorer
+from hybridsim_spark.arrays import Floats, Ints, frozen, positions_in
+from hybridsim_spark.columns import find, plain
+from hybridsim_spark.kernels import columnwise, paired
+from hybridsim_spark.measures import vocabulary
+from hybridsim_spark.measures.base import Cells, Form, Measure, Parsed, Source, Statistics, Survey, is_number, is_text
+from hybridsim_spark.measures.pairwise import Pairwise
+from hybridsim_spark.measures.products import rectangle
+from hybridsim_spark.measures.scorer import Scorer
+from hybridsim_spark.measures.sums import Contents
+from hybridsim_spark.measures.text import normalized
 from hybridsim_spark.settings import setting
+from hybridsim_spark.storage import Part, StoredTable, lists
+from hybridsim_spark.values import hashed
+
+if TYPE_CHECKING:
+    from hybridsim_spark.graph.corpus import Corpus
 
 log = logging.getLogger(__name__)
 
 NEARLY_UNIQUE = 0.85
 RECORD_FORMS = frozenset({Form.TEXT, Form.TEXTS, Form.NUMBERS, Form.RECORD})
+TICKS_IN_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
-def number_of(name: str, kind: T.DataType) -> str | None:
-    """SQL for a column as a double, with null for NaN; None if the column is no number or date."""
-    if isinstance(kind, T.NumericType):
-        return f"nanvl(double({name}), null)"
-    if isinstance(kind, T.DateType):
-        return f"double(unix_date({name}))"
-    if isinstance(kind, T.TimestampType | T.TimestampNTZType):
-        return f"double(cast({name} as timestamp))"
-    return None
+def codes_of(column: pa.Array) -> Ints:
+    """A 64-bit code for each value, which is 0 for null and NaN."""
+    if pa.types.is_floating(column.type):
+        return hashed(pc.add(column, pa.scalar(0, column.type)))  # which makes −0 a plain 0
+    if is_text(column.type) or pa.types.is_null(column.type):
+        return hashed(normalized(column.cast(pa.string())))
+    return hashed(column)
 
 
-def code_of(name: str, kind: T.DataType) -> str:
-    """SQL for a category's 64-bit code, which is null for null and NaN."""
-    value = f"nanvl({name}, null)" if isinstance(kind, T.FloatType | T.DoubleType) else name
-    return f"if({value} is null, null, xxhash64({value}))"
+def numbers_of(column: pa.Array) -> Floats:
+    """Numbers, dates as days or times as seconds, with NaN for null."""
+    if pa.types.is_timestamp(column.type):
+        return numbers_of(column.cast(pa.int64())) / TICKS_IN_A_SECOND[column.type.unit]
+    if pa.types.is_date(column.type):
+        return numbers_of(column.cast(pa.date32()).cast(pa.int32()))
+    return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
-def split_columns(corpus: Corpus, categorical: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
-    """Return SQL for the codes of the categorical columns and for the numbers of the others, by user's name."""
-    marked = {find(name, corpus.settings.content, "The content") for name in categorical}
-    codes, numbers = {}, {}
-    for name, alias, kind in zip(corpus.settings.content, corpus.columns, corpus.kinds, strict=True):
-        if name not in marked and (number := number_of(alias, kind)):
-            numbers[name] = number
-        else:
-            codes[name] = code_of(alias, kind)
-    return codes, numbers
-
-
-def array_of(items: Sequence[str], kind: str) -> Column:
-    return F.expr(f"cast(array({', '.join(items)}) as array<{kind}>)")
-
-
-@dataclass(frozen=True)
-class RecordScorer(Scorer):
-    """A weighted sum of the matches' worth and of the numbers' nearness."""
-
-    worth_weight: float
-    number_weight: float
-    best: float | None
-
-    def matrix(self, left: Content, right: Content) -> Floats:
-        codes, worth, numbers = (np.ascontiguousarray(left[name]) for name in ("codes", "worth", "numbers"))
-        scores = columnwise.weighted_matches(codes, worth * self.worth_weight, np.ascontiguousarray(right["codes"]))
-        if self.number_weight:
-            scores += self.number_weight * columnwise.nearness(numbers, np.ascontiguousarray(right["numbers"]))
-        return scores
-
-
-@dataclass(frozen=True)
-class RecordPacker:
-    """Packs the array columns `codes`, `worth` and `numbers`. The numbers are multiplied by `scales`."""
-
-    categories: int
-    scales: Sequence[float]
-
-    def __call__(self, batch: pa.RecordBatch) -> Content:
-        widths = {"codes": self.categories, "worth": self.categories, "numbers": len(self.scales)}
-        layout = [(name, np.int64 if name == "codes" else np.float64, (width,)) for name, width in widths.items()]
-        records = np.zeros(batch.num_rows, layout)
-        for name, width in widths.items():
-            records[name] = rectangle(batch[name], width)
-        records["numbers"] *= self.scales
-        return records
-
-
-def _survey(corpus: Corpus, codes: dict[str, str], numbers: dict[str, str], worth: str) -> Survey:
-    """Encode the columns. `worth` is SQL for what a match counts, given the value's share p."""
-    named = {f"code{i}": code for i, code in enumerate(codes.values())}
-    named |= {f"number{i}": number for i, number in enumerate(numbers.values())}
-    frame = corpus.frame.selectExpr("number", "id", *(f"{sql} as {name}" for name, sql in named.items()))
-    counts = frame.agg(F.count("*"), *(F.count(f"code{i}") for i in range(len(codes)))).collect()[0][1:]
-    values = frame
-    for i, count in enumerate(counts):
-        shares = (
-            values.where(f"code{i} is not null").groupBy(f"code{i}").agg(F.expr(f"count(*) / {max(count, 1)}D as p"))
-        )
-        worths = shares.selectExpr(f"code{i}", f"double({worth}) as worth{i}", f"p as share{i}")
-        frame = frame.join(worths.hint("merge"), f"code{i}", "left")
-    categories, scalars = range(len(codes)), [f"number{i}" for i in range(len(numbers))]
-    frame = frame.withColumns(
-        {
-            "codes": array_of([f"coalesce(code{i}, 0)" for i in categories], "bigint"),
-            "worth": array_of([f"coalesce(worth{i}, 0)" for i in categories], "double"),
-            "numbers": array_of(scalars, "double"),
-        }
+def as_records(**matrices: np.ndarray) -> pa.RecordBatch:
+    """A list column for each matrix."""
+    return pa.record_batch(
+        {name: lists(np.arange(len(rows) + 1) * rows.shape[1], rows.ravel()) for name, rows in matrices.items()}
     )
-    survey = corpus.survey(
-        corpus.stages.keep(frame),
-        size=str(16 + 16 * len(codes) + 8 * len(numbers)),
-        empty=" and ".join(f"{name} is null" for name in named),
-        faults=[(f"abs({name}) > 1e150", "holds an infinite number. Replace it with a null") for name in scalars],
-        largest=array_of([f"coalesce(max(worth{i}), 0)" for i in categories], "double"),
-        unique=array_of([f"count_if(share{i} < {1.5 / max(count, 1)}D)" for i, count in enumerate(counts)], "bigint"),
-        deviations=F.array(*(steady(F.stddev_pop(name)) for name in scalars)).cast("array<double>"),
-    )
-    for name, unique, count in zip(codes, survey.found.unique, counts, strict=True):
-        if count >= 10 and unique > NEARLY_UNIQUE * count:
-            log.warning(
-                'Nearly every value of "%s" is unique, so it matches nothing. Leave it out of the content.',
-                name,
-            )
-    return survey
-
-
-def _fitted(survey: Survey, scorer: RecordScorer) -> Fitted:
-    scales = [1 / deviation if deviation else 0.0 for deviation in survey.found.deviations]
-    return survey.packed_by(RecordPacker(len(survey.found.largest), scales), scorer, "codes", "worth", "numbers")
-
-
-def _worth(kind: str, squared: bool) -> str:
-    return {"matching": "1", "iof": "1 / (p * p)", "goodall": "1 - p * p" if squared else "1 - p"}[kind]
-
-
-def _matches(corpus: Corpus, fitted: Fitted, categorical: Sequence[str], first: int, second: int) -> dict[str, float]:
-    one, other = (fitted.frame.where(F.col("number") == number).collect()[0] for number in (first, second))
-    values = corpus.frame.where(F.col("number") == first).collect()[0]
-    columns = zip(split_columns(corpus, categorical)[0], one.codes, other.codes, one.worth, strict=True)
-    return {
-        f"{name}={values[corpus.vertices.alias_of(name)]}": worth for name, a, b, worth in columns if a == b and worth
-    }
 
 
 @dataclass(frozen=True)
-class Matching(Measure):
-    """The number of columns with equal values."""
+class _Columns(Measure):
+    """A measure of columns that are each categorical or numeric."""
 
-    normalize: bool = setting(False, "divide by the largest sum that the data allows")
+    categories: tuple[int, ...] = setting((), "")  # settled: the places of the categorical ones
+
+    def split(self, cells: Cells) -> tuple[Ints, Floats]:
+        """Return the (rows, categories) codes and the (rows, other columns) numbers."""
+        codes = [codes_of(cells.columns[i]) for i in self.categories]
+        numbers = [numbers_of(column) for i, column in enumerate(cells.columns) if i not in self.categories]
+        rows = len(cells.ids)
+        return np.array(codes, np.int64).reshape(len(codes), rows).T, np.reshape(numbers, (len(numbers), rows)).T
+
+
+@dataclass(frozen=True)
+class ColumnMeasure(_Columns):
+    """Numbers and dates are numeric, unless marked."""
+
+    categorical_columns: tuple[str, ...] = setting((), "numeric columns that hold codes")
+
+    def reads_as_text(self, column: str) -> bool:
+        return plain(column) in map(plain, self.categorical_columns)
+
+    def settled(self, source: Source, corpus: "Corpus") -> "ColumnMeasure":
+        content = list(map(corpus.vertices.name_of, corpus.settings.content))
+        marked = {find(name, content, "The content") for name in self.categorical_columns}
+
+        def is_numeric(name: str) -> bool:
+            kind = corpus.vertices.type_of(name)
+            return name not in marked and (is_number(kind) or pa.types.is_date(kind) or pa.types.is_timestamp(kind))
+
+        return replace(self, categories=tuple(i for i, name in enumerate(source.names) if not is_numeric(name)))
+
+
+@dataclass(frozen=True)
+class _Matches(_Columns):
+    """The columns are taken in the order: categories, then numbers.
+
+    One tally serves them all. A token is a category's code, or 0 for a number, with the column in its low bits.
+    """
 
     forms = RECORD_FORMS
 
-    @property
-    def worth(self) -> str:
-        return _worth("matching", False)
+    def worth(self, shares: Floats) -> Floats:
+        """What a match counts, on values with these shares of their column."""
+        return np.ones_like(shares)
+
+    def parse(self, cells: Cells) -> Parsed:
+        codes, numbers = self.split(cells)
+        cells.refuse(np.isinf(numbers).any(axis=1), "holds an infinite number. Replace it with a null")
+        cells.require_finite(np.arange(len(numbers) + 1) * numbers.shape[1], np.nan_to_num(numbers).ravel())
+        filled = np.hstack([(codes != 0) & (codes != codes_of(pa.array([""]))), ~np.isnan(numbers)])
+        width, count = filled.shape[1], codes.shape[1]
+        tokens = (np.hstack([codes, np.zeros(numbers.shape, np.int64)]) << _bits(width)) | np.arange(width)
+        values = np.hstack([np.zeros(codes.shape), numbers])
+        tally = vocabulary.tally(*np.unique(tokens[filled], return_inverse=True), values[filled])
+        rows = as_records(codes=(tokens * filled)[:, :count], numbers=numbers)
+        return Parsed(rows, filled.sum(axis=1), 16, tally=tally)
+
+    def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
+        assert survey.vocabulary is not None
+        if earlier:
+            kept = corpus.tasks.call("keep the shares", _with_kept_holders, earlier.tables["values"], survey.vocabulary)
+            return Statistics(earlier.values, {"values": StoredTable.of([kept])})
+        names, count = survey.source.names, len(self.categories)
+        found = corpus.tasks.call("describe the columns", _described, survey.vocabulary, len(names))
+        for place, unique, filled in zip(self.categories, found["unique"], found["filled"], strict=False):
+            if filled >= 10 and unique > NEARLY_UNIQUE * filled:
+                log.warning(
+                    'Nearly every value of "%s" is unique, so it matches nothing. Leave it out of the content.',
+                    names[place],
+                )
+        filled = np.maximum(found["filled"][:count], 1)
+        largest = self.worth(np.minimum(found["rarest"][:count] / filled, 1)) * (found["filled"][:count] > 0)
+        values = {"filled": filled.tolist(), "largest": largest.tolist(), "scales": found["scales"][count:].tolist()}
+        return Statistics(values, {"values": survey.vocabulary})
+
+    def encoder(self, statistics: Statistics) -> "_Worths":
+        return _Worths(self, statistics)
+
+    def shared(self, pair: Cells, statistics: Statistics) -> dict[str, float]:
+        first, second = self.encoder(statistics)(self.parse(pair).rows).to_pylist()
+        columns = zip(self.categories, first["codes"], second["codes"], first["worth"], strict=True)
+        return {f"{pair.source.names[i]}={pair.columns[i][0]}": worth for i, a, b, worth in columns if a == b and worth}
+
+
+def _bits(columns: int) -> int:
+    return (columns - 1).bit_length()
+
+
+def _described(tally: StoredTable, width: int) -> dict[str, Any]:
+    """By column: the cells that are `filled` and `unique`, the holders of the `rarest` value, and 1 / deviation."""
+    filled, unique, scales, rarest = *np.zeros((3, width)), np.full(width, np.inf)
+    for batch in tally.batches():
+        tokens, holders, means, spreads = (batch[name].to_numpy() for name in ("token", "holders", "mean", "spread"))
+        columns, deviations = tokens & ((1 << _bits(width)) - 1), np.sqrt(spreads / holders)
+        filled += np.bincount(columns, holders, width)
+        unique += np.bincount(columns, holders == 1, width)
+        np.minimum.at(rarest, columns, holders)
+        varies = deviations > 1e-14 * abs(means)
+        scales[columns[varies]] = 1 / deviations[varies]
+    return {"filled": filled, "unique": unique, "rarest": rarest, "scales": scales}
+
+
+def _with_kept_holders(earlier: StoredTable, today: StoredTable) -> Part:
+    tokens = today.column("token")
+    places = positions_in(earlier.column("token"), tokens)
+    holders = np.where(places < len(earlier), np.append(earlier.column("holders"), 0)[places], today.column("holders"))
+    return Part.write(pa.record_batch({"token": tokens, "holders": holders}))
+
+
+@dataclass(frozen=True)
+class _Worths:
+    """Adds what a match on each code counts, and standardises the numbers. An unseen value has one holder."""
+
+    measure: _Matches
+    statistics: Statistics
+
+    @cached_property
+    def known(self) -> tuple[Ints, Ints]:
+        table = self.statistics.tables["values"]
+        return table.column("token"), np.append(table.column("holders"), 1)
+
+    def __call__(self, parsed: pa.RecordBatch) -> pa.RecordBatch:
+        values, (tokens, holders) = self.statistics.values, self.known
+        codes = rectangle(parsed["codes"], len(values["filled"])).view(np.int64)
+        shares = np.minimum(holders[positions_in(tokens, codes)] / values["filled"], 1)
+        # Only a value that came after the fit can pass the largest.
+        worth = np.minimum(self.measure.worth(shares), values["largest"]) * (codes != 0)
+        numbers = rectangle(parsed["numbers"], len(values["scales"])) * values["scales"]
+        return as_records(codes=codes, worth=worth, numbers=numbers)
+
+
+class RecordScorer(Pairwise):
+    """A scorer of the list columns `codes`, `worth` and `numbers`."""
+
+    def __init__(self, categories: int, numbers: int) -> None:
+        self.widths = {"codes": categories, "worth": categories, "numbers": numbers}
+        self.nanoseconds = 1 + 0.2 * categories + (1.5 + 0.3 * numbers if numbers else 0)
+
+    def pack(self, rows: pa.RecordBatch) -> Contents:
+        return Contents([rectangle(rows[name], width) for name, width in self.widths.items()])
+
+
+class _Agreement(RecordScorer):
+    """A weighted sum of the matches' worth and of the numbers' nearness."""
+
+    def __init__(self, statistics: Statistics, worth_weight: float, number_weight: float, best: float) -> None:
+        super().__init__(len(statistics.values["filled"]), len(statistics.values["scales"]))
+        self.worth_weight, self.number_weight, self.best = worth_weight, number_weight, best
+
+    def matrix(self, left: Contents, right: Contents) -> Floats:
+        codes, worth, numbers, other_codes, _, other_numbers = map(frozen, (*left.parts, *right.parts))
+        scores = self.worth_weight * columnwise.weighted_matches(codes, worth, other_codes)
+        if self.number_weight:
+            scores += self.number_weight * columnwise.nearness(numbers, other_numbers)
+        return scores
+
+    def paired(self, left: Contents, left_rows: Ints, right: Contents, right_rows: Ints) -> Floats:
+        codes, worth, numbers, other_codes, _, other_numbers = map(frozen, (*left.parts, *right.parts))
+        scores = self.worth_weight * paired.weighted_matches(codes, worth, left_rows, other_codes, right_rows)
+        if self.number_weight:
+            scores += self.number_weight * paired.nearness(numbers, left_rows, other_numbers, right_rows)
+        return scores
+
+
+def _worth(kind: str, squared: bool, shares: Floats) -> Floats:
+    if kind == "matching":
+        return np.ones_like(shares)
+    return shares**-2.0 if kind == "iof" else 1 - shares ** (2 if squared else 1)
+
+
+@dataclass(frozen=True)
+class Matching(_Matches):
+    """The number of columns with equal values."""
+
+    normalize: bool = setting(False, "divide by the largest sum that the data allows")
 
     @property
     def at_most_one(self) -> bool:
@@ -166,23 +243,22 @@ class Matching(Measure):
     def reads_as_text(self, column: str) -> bool:
         return True
 
-    def shared(self, corpus: Corpus, fitted: Fitted, first: int, second: int) -> dict[str, float]:
-        return _matches(corpus, fitted, corpus.settings.content, first, second)
+    def settled(self, source: Source, corpus: "Corpus") -> "Matching":
+        return replace(self, categories=tuple(range(len(source.names))))
 
-    def fit(self, corpus: Corpus) -> Fitted:
-        survey = _survey(corpus, *split_columns(corpus, corpus.settings.content), self.worth)
-        largest = sum(survey.found.largest)
-        weight = 1 / largest if self.normalize and largest else 1.0
-        return _fitted(survey, RecordScorer(weight, 0.0, best=largest * weight))
+    def scorer(self, statistics: Statistics) -> Scorer:
+        largest = sum(statistics.values["largest"])
+        if self.normalize and largest:
+            return _Agreement(statistics, 1 / largest, 0.0, best=1.0)
+        return _Agreement(statistics, 1.0, 0.0, best=largest)
 
 
 @dataclass(frozen=True)
 class Iof(Matching):
     """Inverse occurrence frequency: a match on a value with the share p counts 1 / p²."""
 
-    @property
-    def worth(self) -> str:
-        return _worth("iof", False)
+    def worth(self, shares: Floats) -> Floats:
+        return _worth("iof", False, shares)
 
 
 @dataclass(frozen=True)
@@ -191,23 +267,12 @@ class Goodall(Matching):
 
     squared: bool = setting(False, "count 1 − p² instead")
 
-    @property
-    def worth(self) -> str:
-        return _worth("goodall", self.squared)
+    def worth(self, shares: Floats) -> Floats:
+        return _worth("goodall", self.squared, shares)
 
 
 @dataclass(frozen=True)
-class ColumnMeasure(Measure):
-    """A measure of columns that may each be categorical or numeric."""
-
-    categorical_columns: tuple[str, ...] = setting((), "numeric columns that hold codes")
-
-    def reads_as_text(self, column: str) -> bool:
-        return plain(column) in map(plain, self.categorical_columns)
-
-
-@dataclass(frozen=True)
-class Mixed(ColumnMeasure):
+class Mixed(_Matches, ColumnMeasure):
     """Categorical and numeric columns together, with nulls allowed."""
 
     categorical: Literal["matching", "iof", "goodall"] = setting("matching", "what a match counts")
@@ -216,14 +281,12 @@ class Mixed(ColumnMeasure):
         None, "the categorical part's weight (else its share of the columns)", within=(0, 1)
     )
 
-    forms = RECORD_FORMS
+    def worth(self, shares: Floats) -> Floats:
+        return _worth(self.categorical, self.squared, shares)
 
-    def shared(self, corpus: Corpus, fitted: Fitted, first: int, second: int) -> dict[str, float]:
-        return _matches(corpus, fitted, self.categorical_columns, first, second)
-
-    def fit(self, corpus: Corpus) -> Fitted:
-        codes, numbers = split_columns(corpus, self.categorical_columns)
-        survey = _survey(corpus, codes, numbers, _worth(self.categorical, self.squared))
-        share = len(codes) / len(corpus.columns) if self.categorical_weight is None else self.categorical_weight
-        largest = sum(survey.found.largest)
-        return _fitted(survey, RecordScorer(share / largest if largest else 0.0, 1 - share, best=1.0))
+    def scorer(self, statistics: Statistics) -> Scorer:
+        count, largest = len(self.categories), sum(statistics.values["largest"])
+        share = self.categorical_weight
+        if share is None:
+            share = count / (count + len(statistics.values["scales"]))
+        return _Agreement(statistics, share / largest if largest else 0.0, 1 - share, best=1.0)

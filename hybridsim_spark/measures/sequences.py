@@ -2,31 +2,47 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import functions as F
 
-from hybridsim_spark.arrays import Floats
+from hybridsim_spark.arrays import Floats, Ints, offsets
 from hybridsim_spark.measures.base import (
-    NOT_FINITE,
     NULL_UNDER_DISTANCE,
-    Corpus,
-    Fitted,
+    Cells,
     Form,
     Measure,
-    flatten,
-    not_finite,
+    Parsed,
+    Statistics,
+    Survey,
+    lengths_of,
     objects,
     optional,
 )
+from hybridsim_spark.measures.features import as_vectors, joined_text
+from hybridsim_spark.measures.pairwise import Pairwise
+from hybridsim_spark.measures.records import codes_of, numbers_of
 from hybridsim_spark.measures.scorer import Content, Scorer
+from hybridsim_spark.measures.text import normalized
 from hybridsim_spark.settings import setting
+from hybridsim_spark.storage import flatten, lists
+
+if TYPE_CHECKING:
+    from hybridsim_spark.graph.corpus import Corpus
 
 
 @dataclass(frozen=True)
-class Dtw(Measure):
+class SequenceMeasure(Measure):
+    """Its one statistic is the mean `length`, for the cost of a score."""
+
+    def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
+        return Statistics({"length": survey.entries / survey.size})
+
+
+@dataclass(frozen=True)
+class Dtw(SequenceMeasure):
     """Dynamic time warping: the distance of two series once their timing is aligned."""
 
     window: int | None = setting(None, "the most steps by which one series may lead", within=(0, math.inf))
@@ -39,30 +55,20 @@ class Dtw(Measure):
         super().__post_init__()
         optional("dtaidistance.dtw", "series")
 
-    def fit(self, corpus: Corpus) -> Fitted:
-        value = f"array({', '.join(corpus.columns)})" if corpus.form is Form.NUMBERS else corpus.columns[0]
-        survey = corpus.survey(
-            corpus.frame.selectExpr("number", "id", f"cast({value} as array<double>) as series"),
-            size="128 + 8 * size(series)",
-            empty="false",
-            faults=[
-                ("series is null", NULL_UNDER_DISTANCE),
-                (
-                    "size(series) = 0",
-                    "is an empty series, which cannot be aligned. Fill it in, or drop the vertex",
-                ),
-                (not_finite("series"), NOT_FINITE),
-            ],
-            length=F.avg(F.size("series")),
-        )
-        return survey.packed_by(self._pack, _Warping(self.window, survey.found.length), "series")
+    def parse(self, cells: Cells) -> Parsed:
+        column = as_vectors(cells.columns) if cells.source.form is Form.NUMBERS else cells.columns[0]
+        lengths = lengths_of(column)
+        cells.refuse(column.is_null(), NULL_UNDER_DISTANCE)
+        cells.refuse(lengths == 0, "is an empty series, which cannot be aligned. Fill it in, or drop the vertex")
+        bounds, values = offsets(lengths), numbers_of(column.flatten()).copy()
+        cells.require_finite(bounds, values)
+        for start, stop in pairwise(bounds) if self.normalize else ():
+            series = values[start:stop]
+            series[:] = (series - series.mean()) / series.std() if np.ptp(series) else 0
+        return Parsed(pa.record_batch({"series": lists(bounds, values)}), lengths)
 
-    def _pack(self, batch: pa.RecordBatch) -> Content:
-        bounds, values = flatten(batch["series"])
-        series = [part.copy() for part in np.split(values, bounds[1:-1])]
-        if self.normalize:
-            series = [(part - part.mean()) / part.std() if np.ptp(part) else np.zeros(len(part)) for part in series]
-        return objects(series)
+    def scorer(self, statistics: Statistics) -> Scorer:
+        return _Warping(self.window, statistics.values["length"])
 
 
 class _Warping(Scorer):
@@ -70,11 +76,19 @@ class _Warping(Scorer):
     best = 0.0
 
     def __init__(self, window: int | None, length: float) -> None:
-        # The library counts the diagonal as part of the window.
-        self.window = None if window is None else window + 1
+        # The library counts the diagonal as part of the window, and takes a C integer.
+        self.window = None if window is None else min(window, 2**30) + 1
         self.nanoseconds = 200 + 3 * length * min(length, 2 * (self.window or length))
 
+    def pack(self, rows: pa.RecordBatch) -> Content:
+        """The library wants arrays that it could write to, and none that is empty, as a blank field's is."""
+        bounds, values = flatten(rows["series"])
+        values = values.copy()
+        return objects([values[start:stop] if stop > start else np.zeros(1) for start, stop in pairwise(bounds)])
+
     def matrix(self, left: Content, right: Content) -> Floats:
+        if not len(left) or not len(right):
+            return np.empty((len(left), len(right)))
         block = (0, len(left)), (len(left), len(left) + len(right))
         flat = optional("dtaidistance.dtw", "series").distance_matrix(
             [*left, *right], block=block, window=self.window, compact=True, use_c=True, parallel=False
@@ -83,7 +97,7 @@ class _Warping(Scorer):
 
 
 @dataclass(frozen=True)
-class _Edits(Measure):
+class _Edits(SequenceMeasure):
     forms = frozenset({Form.TEXT, Form.TEXTS, Form.TOKENS, Form.INTEGERS})
 
     def __post_init__(self) -> None:
@@ -93,25 +107,15 @@ class _Edits(Measure):
     def reads_as_text(self, column: str) -> bool:
         return True
 
-    def _fit(self, corpus: Corpus, metric: str, function: str) -> Fitted:
-        first, names = corpus.columns[0], ", ".join(corpus.columns)
-        if corpus.form in (Form.TEXT, Form.TEXTS):
-            value, length = f"if(coalesce({names}) is null, null, concat_ws(' ', {names}))", "length(items)"
-        else:
-            value, length = f"transform({first}, item -> xxhash64(item))", "size(items)"
-        length = f"greatest(0, {length})"
-        survey = corpus.survey(
-            corpus.frame.selectExpr("number", "id", f"{value} as items"),
-            size=f"64 + {length} * {1 if 'length' in length else 40}",
-            empty=f"{length} = 0",
-            faults=[("items is null", NULL_UNDER_DISTANCE)] if self.distance else [],
-            length=F.expr(f"avg({length})"),
-        )
-        return survey.packed_by(_pack_items, _Fuzz(metric, function, self.distance, survey.found.length), "items")
-
-
-def _pack_items(batch: pa.RecordBatch) -> Content:
-    return objects([items or "" for items in batch["items"].to_pylist()])
+    def parse(self, cells: Cells) -> Parsed:
+        is_text = cells.source.form in (Form.TEXT, Form.TEXTS)
+        items = normalized(joined_text(cells.columns, " ")) if is_text else cells.columns[0]
+        if self.distance:
+            cells.refuse(items.is_null(), NULL_UNDER_DISTANCE)
+        lengths = lengths_of(items)
+        if not is_text:
+            items = lists(offsets(lengths), codes_of(items.flatten()))
+        return Parsed(pa.record_batch({"items": items}), lengths, 1 if is_text else 40)
 
 
 @dataclass(frozen=True)
@@ -122,29 +126,41 @@ class Edit(_Edits):
 
     distance = True
 
-    def fit(self, corpus: Corpus) -> Fitted:
-        return self._fit(corpus, "Levenshtein", "normalized_distance" if self.normalize else "distance")
+    def scorer(self, statistics: Statistics) -> Scorer:
+        function = "normalized_distance" if self.normalize else "distance"
+        return _Fuzz("Levenshtein", function, True, statistics.values["length"])
 
 
 @dataclass(frozen=True)
 class Lcs(_Edits):
     """The longest common subsequence over the longer length."""
 
-    def fit(self, corpus: Corpus) -> Fitted:
-        return self._fit(corpus, "LCSseq", "normalized_similarity")
+    def scorer(self, statistics: Statistics) -> Scorer:
+        return _Fuzz("LCSseq", "normalized_similarity", False, statistics.values["length"])
 
 
-class _Fuzz(Scorer):
+class _Fuzz(Pairwise):
+    """The library finds two empty sequences alike, so a similarity is set to 0 there."""
+
     def __init__(self, metric: str, function: str, distance: bool, length: float) -> None:
         self.metric, self.function, self.distance = metric, function, distance
         self.best = 0.0 if distance else 1.0
         # Up to 64 items, the library compares several pairs in one SIMD word.
         self.nanoseconds = 10 + length if length < 48 else 100 + 0.7 * length * math.ceil(length / 64)
 
+    def pack(self, rows: pa.RecordBatch) -> Content:
+        return objects([items or "" for items in rows["items"].to_pylist()])
+
     def matrix(self, left: Content, right: Content) -> Floats:
+        return self._scores("cdist", left, right)
+
+    def paired(self, left: Content, left_rows: Ints, right: Content, right_rows: Ints) -> Floats:
+        return self._scores("cpdist", left[left_rows], right[right_rows])
+
+    def _scores(self, process: str, left: Content, right: Content) -> Floats:
         library: Any = optional("rapidfuzz", "sequences")
         function = getattr(getattr(library.distance, self.metric), self.function)
-        scores = library.process.cdist(list(left), list(right), scorer=function, dtype=np.float64)
+        scores = getattr(library.process, process)(left.tolist(), right.tolist(), scorer=function, dtype=np.float64)
         if not self.distance:
-            scores[[not items for items in left]] = 0  # the library finds two empty sequences alike
+            scores[~left.astype(bool)] = 0
         return scores

@@ -1,111 +1,132 @@
 """Similarities that another tool has computed."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
-from scipy import sparse
 
-from hybridsim_spark.arrays import Floats, Ints, distinct
+from hybridsim_spark import planner
+from hybridsim_spark.arrays import (
+    Floats,
+    Ints,
+    numbers_in,
+    offsets,
+    owners,
+    pair_keys,
+    positions_in,
+    run_bounds,
+    split_keys,
+)
 from hybridsim_spark.errors import InputError
-from hybridsim_spark.graph.edges import select_ends
-from hybridsim_spark.kernels.bags import Bags
-from hybridsim_spark.measures.base import Corpus, Fitted, Form, Measure, flatten
+from hybridsim_spark.graph.cleaning import select_ends
+from hybridsim_spark.graph.vertices import Vertices
+from hybridsim_spark.kernels.bags import Bags, SparseRows
+from hybridsim_spark.measures.base import LARGEST_NUMBER, ByNumber, Statistics, Survey
+from hybridsim_spark.measures.pairwise import Pairwise
 from hybridsim_spark.measures.scorer import Scorer
+from hybridsim_spark.measures.sums import Contents
+from hybridsim_spark.measures.vectors import Encoder
 from hybridsim_spark.settings import Settings, setting
+from hybridsim_spark.spark.executor import Batches
+from hybridsim_spark.spark.tasks import Keyed
+from hybridsim_spark.storage import Part, StoredTable, flatten, lists
+
+if TYPE_CHECKING:
+    from hybridsim_spark.graph.corpus import Corpus
 
 
-def pair_table(table: Any, corpus: Corpus, option: str, value: str) -> DataFrame:
+def pair_table(table: Any, corpus: "Corpus", option: str, value: str) -> DataFrame:
     """Number the ends of an option's table of `src`, `dst` and one more column, which becomes `value`."""
     if not hasattr(table, "schema"):
         raise InputError(f"The option {option} must be a DataFrame with the columns src, dst and {value}.")
     title = f"The {option} option"
-    numbered = corpus.vertices.with_numbers(select_ends(table, Settings(), title, value=value), "src", "dst")
-    numbered = corpus.stages.keep(numbered)
-    corpus.vertices.require_known(numbered, title, "src", "dst")
+    ends = select_ends(table, Settings(), title, value=value)
+    numbered = corpus.tasks.stages.keep(corpus.numbering.with_numbers(ends, "src", "dst"))
+    corpus.numbering.require_known(numbered, title)
     return numbered
 
 
 @dataclass(frozen=True)
-class Precomputed(Measure):
+class Precomputed(ByNumber):
     """Scores from a table. A missing pair is 0, and a vertex with itself is 1 unless given."""
 
     table: Any = setting(None, "a table of src, dst, score", path=True, columns=("score",))
-
-    forms = frozenset(Form)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.table is None:
             raise InputError("precomputed needs the option table, with the columns src, dst and score.")
 
-    def fit(self, corpus: Corpus) -> Fitted:
-        given = pair_table(self.table, corpus, "table", "score").withColumn(
-            "score", F.expr("try_cast(value as double)")
-        )
-        both_ways = given.selectExpr(
-            "src",
-            "dst",
-            "score",
+    def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
+        blocks = planner.edge_blocks(survey.size, corpus.settings.task_bytes)
+        both_ways = pair_table(self.table, corpus, "table", "score").selectExpr(
+            "try_cast(value as double) as score",
             "stack(2, src_number, dst_number, dst_number, src_number) as (number, other)",
         )
-        pairs = corpus.stages.keep(
-            both_ways.groupBy("number", "other").agg(
-                F.expr("min(score) as least"),
-                F.expr("max(coalesce(score, double('NaN'))) as score"),
-                F.expr("min(struct(src, dst)) as ids"),
-            )
+        rows = Keyed(both_ways.selectExpr(f"number div {len(blocks[0])} as key", "*"), ("number", "other", "score"))
+        group = partial(_grouped, corpus.vertices, self.as_distance)
+        scores = StoredTable.of(corpus.tasks.run("group the scores by vertex", group, blocks, rows))
+        return Statistics({"vertices": survey.size}, {"scores": scores})
+
+    def encoder(self, statistics: Statistics) -> Encoder:
+        return partial(_with_scores, statistics.tables["scores"])
+
+    def scorer(self, statistics: Statistics) -> Scorer:
+        return _Lookup(statistics.values["vertices"], statistics.tables["scores"].bytes / 12)
+
+
+def _grouped(vertices: Vertices, at_most_one: bool, block: range, batches: Batches) -> Part:
+    """By vertex: the ascending `other` vertices, itself among them, and the `score` with each."""
+    found = [
+        (
+            pair_keys(batch["number"].to_numpy(), batch["other"].to_numpy()),
+            batch["score"].to_numpy(zero_copy_only=False),
         )
-        limit = 1 + 1e-9 if self.as_distance else 1e150
-        for pair in pairs.where(
-            f"score > {limit} or least < -1e150 or score - least > 1e-6 * greatest(1, abs(score))"
-        ).take(1):
-            raise InputError(
-                f'The table option scores "{pair.ids.src}" and "{pair.ids.dst}" from {pair.least} to {pair.score}. '
-                f"Give each pair one finite score{', at most 1' if self.as_distance else ''}, "
-                "the same in both directions."
-            )
-        lists = pairs.groupBy("number").agg(F.expr("collect_list(struct(bigint(other) as other, score)) as entries"))
-        rows = corpus.frame.select("number", "id").join(lists.hint("merge"), "number", "left")
-        itself = "array(struct(bigint(number) as other, 1D as score))"
-        entries = f"if(array_contains(entries.other, number), entries, concat(coalesce(entries, array()), {itself}))"
-        rows = rows.withColumn("entries", F.expr(entries)).selectExpr("number", "id", "entries.other", "entries.score")
-        survey = corpus.survey(corpus.stages.keep(rows), size="24 + 20 * size(other)", empty="false")
-        return survey.packed_by(_pack, _Lookup(), "other", "score")
-
-
-@dataclass(frozen=True)
-class _Rows:
-    """Vertex numbers, each with its row of the table: a bag whose tokens are vertex numbers."""
-
-    numbers: Ints
-    scores: Bags
-
-    @classmethod
-    def concatenate(cls, parts: Sequence["_Rows"]) -> "_Rows":
-        return cls(
-            np.concatenate([part.numbers for part in parts]),
-            Bags.concatenate([part.scores for part in parts]),
+        for batch in batches
+    ]
+    itself = pair_keys(numbers_in(block), numbers_in(block))
+    for given, _ in found:
+        itself = np.setdiff1d(itself, given[np.equal(*split_keys(given))])
+    keys, scores = map(np.concatenate, zip(*found, (itself, np.ones(len(itself))), strict=True))
+    order = np.argsort(keys)
+    starts = run_bounds(keys[order])[:-1]
+    least, most = (extreme.reduceat(scores[order], starts) for extreme in (np.minimum, np.maximum))
+    numbers, others = split_keys(keys[order[starts]])
+    within = (least >= -LARGEST_NUMBER) & (most <= (1 + 1e-9 if at_most_one else LARGEST_NUMBER))
+    for pair in np.flatnonzero(~(within & np.isclose(least, most, rtol=1e-6, atol=1e-6)))[:1]:
+        src, dst = vertices.ids(np.array([numbers[pair], others[pair]]))
+        raise InputError(
+            f'The table option scores "{src}" and "{dst}" from {least[pair]} to {most[pair]}. Give each pair one '
+            f"finite score, {'at most 1' if at_most_one else 'within ±1e150'}, the same in both directions."
         )
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    def __getitem__(self, chosen: Ints | slice) -> "_Rows":
-        return _Rows(self.numbers[chosen], self.scores[chosen])
+    bounds = offsets(np.bincount(numbers - block.start, minlength=len(block)))
+    return Part.write(pa.record_batch({"other": lists(bounds, others), "score": lists(bounds, most)}))
 
 
-def _pack(batch: pa.RecordBatch) -> _Rows:
-    scores = Bags.build(*flatten(batch["other"]), flatten(batch["score"])[1])
-    return _Rows(batch["number"].to_numpy().astype(np.int64), scores)
+def _with_scores(scores: StoredTable, parsed: pa.RecordBatch) -> pa.RecordBatch:
+    return scores.take(parsed["number"].to_numpy()).append_column("number", parsed["number"])
 
 
-class _Lookup(Scorer):
-    def matrix(self, left: _Rows, right: _Rows) -> Floats:
-        wanted = distinct(right.numbers)
-        found: sparse.csr_array = left.scores.to_matrix(wanted)
-        return found.toarray()[:, np.searchsorted(wanted, right.numbers)]
+class _Lookup(Pairwise):
+    """A vertex's content is its number, and its row of the table."""
+
+    def __init__(self, size: int, entries: float) -> None:
+        self.size, self.nanoseconds = size, 5 + round(entries / size) / 4
+
+    def pack(self, rows: pa.RecordBatch) -> Contents:
+        scores = SparseRows.build(*flatten(rows["other"]), flatten(rows["score"])[1])
+        return Contents([rows["number"].to_numpy(), Bags(scores, self.size)])
+
+    def matrix(self, left: Contents, right: Contents) -> Floats:
+        (bounds, others, values), (wanted, columns) = left.parts[1].rows, np.unique(right.parts[0], return_inverse=True)
+        scores = np.zeros((len(left), len(wanted) + 1))  # the last column takes the scores that are not wanted
+        scores[owners(bounds), positions_in(wanted, others)] = values
+        return scores[:, columns]
+
+    def paired(self, left: Contents, left_rows: Ints, right: Contents, right_rows: Ints) -> Floats:
+        bounds, others, values = left.parts[1].rows
+        wanted = pair_keys(left_rows, right.parts[0][right_rows])
+        return np.append(values, 0)[positions_in(pair_keys(owners(bounds), others), wanted)]

@@ -1,22 +1,43 @@
 """Measures of sets, vectors and text."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
+import pyarrow as pa
+from scipy import sparse
 
-from hybridsim_spark.arrays import Floats
+from hybridsim_spark.arrays import Floats, Ints, frozen
 from hybridsim_spark.errors import InputError
-from hybridsim_spark.kernels import columnwise
-from hybridsim_spark.kernels.bags import Bags
-from hybridsim_spark.measures.base import Corpus, Fitted
-from hybridsim_spark.measures.features import TokenMeasure, WeightedMeasure
-from hybridsim_spark.measures.products import DenseProduct, DenseTanimoto, Hyperplanes, MinHash, SparseProduct
-from hybridsim_spark.measures.scorer import Content, Scorer
+from hybridsim_spark.kernels import columnwise, paired
+from hybridsim_spark.kernels.bags import Bags, SparseRows
+from hybridsim_spark.kernels.products import Matrix
+from hybridsim_spark.measures.base import Statistics, Survey
+from hybridsim_spark.measures.features import TokenMeasure, WeightedMeasure, Weighting
+from hybridsim_spark.measures.pairwise import Pairwise
+from hybridsim_spark.measures.products import (
+    DenseProduct,
+    DenseTanimoto,
+    SparseProduct,
+    SparseRatio,
+    VectorScorer,
+    as_columns,
+    inverse_roots,
+    scaled,
+    squares_of,
+)
+from hybridsim_spark.measures.scorer import Content, Neighborhoods, Scorer, Space
 from hybridsim_spark.settings import setting
 
+if TYPE_CHECKING:
+    from hybridsim_spark.graph.corpus import Corpus
+
 NEARLY_FULL = 0.95
+
+Encoder = Callable[[pa.RecordBatch], pa.RecordBatch]
 
 
 @dataclass(frozen=True)
@@ -24,30 +45,39 @@ class Jaccard(TokenMeasure):
     """Shared tokens over all tokens of the two."""
 
     hashable = True
+    takes_dense = takes_weights = False
 
-    def fit(self, corpus: Corpus) -> Fitted:
-        features = self.features(corpus, as_sets=True).as_bags()
-        filled = corpus.vertices.size - features.survey.found.empty
-        if features.width and features.entries > NEARLY_FULL * features.width * filled:
+    def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
+        if survey.width and survey.entries > NEARLY_FULL * survey.width * (survey.size - survey.empty):
             raise InputError(
-                f"The vectors in {corpus.title} have hardly any zeros, so jaccard would find them all alike. "
+                f"The vectors in {survey.source.title} have hardly any zeros, so jaccard would find them all alike. "
                 "Use cosine, tanimoto or euclidean."
             )
-        scorer = SparseProduct(features.entries / filled, ratio=True, narrow=True, hasher=MinHash())
-        return features.fitted(scorer, as_sets=True)
+        return super().fit(survey, corpus, earlier)
+
+    def encoder(self, statistics: Statistics) -> Encoder:
+        return Weighting(self, statistics)
+
+    def scorer(self, statistics: Statistics) -> Scorer:
+        return SparseRatio(self.space(statistics))
 
 
 @dataclass(frozen=True)
-class Tanimoto(WeightedMeasure):
+class _OfLengths(WeightedMeasure):
+    """A measure to which the length of a vector matters."""
+
+    def encoder(self, statistics: Statistics) -> Encoder | None:
+        return Weighting(self, statistics) if statistics.tables else None
+
+
+@dataclass(frozen=True)
+class Tanimoto(_OfLengths):
     """Jaccard for weights: x·y / (x·x + y·y − x·y)."""
 
-    def fit(self, corpus: Corpus) -> Fitted:
-        features = self.weighted(corpus)
-        if features.dense:
-            return features.fitted(DenseTanimoto())
-        return features.fitted(
-            SparseProduct(features.entries / corpus.vertices.size, ratio=True, narrow=False, hasher=None)
-        )
+    hashable = True
+
+    def scorer(self, statistics: Statistics) -> Scorer:
+        return (DenseTanimoto if self.dense else SparseRatio)(self.space(statistics))
 
 
 @dataclass(frozen=True)
@@ -56,15 +86,26 @@ class Cosine(WeightedMeasure):
 
     hashable = True
 
-    def fit(self, corpus: Corpus) -> Fitted:
-        features = self.weighted(corpus)
-        if features.dense:
-            return features.fitted(DenseProduct(features.width), unit=True)
-        tokens = features.entries / corpus.vertices.size
-        return features.fitted(
-            SparseProduct(tokens, ratio=False, narrow=not features.signed, hasher=Hyperplanes(of_tokens=True)),
-            unit=True,
-        )
+    def encoder(self, statistics: Statistics) -> Encoder:
+        return partial(_at_unit_length, Weighting(self, statistics))
+
+    def scorer(self, statistics: Statistics) -> Scorer:
+        values = statistics.values
+        if self.dense:
+            return DenseProduct(values["width"])
+        return SparseProduct(self.space(statistics), signed=values["signed"], longest=values["longest"])
+
+
+def _at_unit_length(weighting: Weighting, parsed: pa.RecordBatch) -> pa.RecordBatch:
+    rows = weighting.matrix(parsed)
+    return scaled_columns(rows, inverse_roots(squares_of(rows)))
+
+
+def scaled_columns(rows: Matrix, scales: Floats) -> pa.RecordBatch:
+    """Encode rows for SparseProduct or DenseProduct."""
+    if sparse.issparse(rows):
+        return as_columns(scaled(rows, scales))
+    return as_columns(rows).append_column("scale", pa.array(scales))
 
 
 @dataclass(frozen=True)
@@ -74,38 +115,52 @@ class TfIdf(Cosine):
     idf: Literal["none", "log", "bm25"] = setting("log", "how much more a rare token weighs")
 
 
-class LpDistance(Scorer):
+class LpDistance(VectorScorer, Pairwise):
     distance = True
     best = 0.0
 
-    def __init__(self, p: float, entries: float, *, dense: bool) -> None:
+    def __init__(self, p: float, space: Space) -> None:
+        super().__init__(space)
         self.p = float(p)
-        self.nanoseconds = 5 + entries * ((0.2 if dense else 5) if p in (1, 2, math.inf) else 20)
+        self.nanoseconds = 5 + space.entries * ((0.2 if space.dense else 5) if p in (1, 2, math.inf) else 20)
 
     def matrix(self, left: Content, right: Content) -> Floats:
-        if not isinstance(left, Bags):
-            return columnwise.dense_distances(left, right, self.p)
-        both = Bags.concatenate([left.compact(), right.compact()])
-        return columnwise.sparse_distances(both[: len(left)].rows, both[len(left) :].rows, self.p)
+        if isinstance(left, Bags):
+            return columnwise.sparse_distances(left.rows, right.rows, self.p)
+        return columnwise.dense_distances(left, right, self.p)
+
+    def paired(self, left: Content, left_rows: Ints, right: Content, right_rows: Ints) -> Floats:
+        if isinstance(left, Bags):
+            return paired.sparse_distances(left.rows, left_rows, right.rows, right_rows, self.p)
+        return paired.dense_distances(frozen(left), left_rows, frozen(right), right_rows, self.p)
+
+    def pair_means(self, queries: Content, query_rows: Ints, targets: Neighborhoods, target_rows: Ints) -> Floats:
+        if self.p != 2 or not self.space.dense:
+            return super().pair_means(queries, query_rows, targets, target_rows)
+        shares = SparseRows.of(targets.shares)
+        return columnwise.pair_means(queries, query_rows, targets.content, shares, target_rows, False)
 
 
 @dataclass(frozen=True)
-class _Lp(WeightedMeasure):
+class _Lp(_OfLengths):
     standardize: bool = setting(False, "scale each column to unit variance")
 
     distance = True
     power: ClassVar[float]
 
-    def fit(self, corpus: Corpus) -> Fitted:
-        features = self.weighted(corpus, standardize=self.standardize)
-        entries = features.entries / corpus.vertices.size
-        return features.fitted(LpDistance(self.power, entries, dense=features.dense))
+    @property
+    def standardizes(self) -> bool:
+        return self.standardize
+
+    def scorer(self, statistics: Statistics) -> Scorer:
+        return LpDistance(self.power, self.space(statistics))
 
 
 @dataclass(frozen=True)
 class Euclidean(_Lp):
     """The straight-line distance."""
 
+    hashable = True
     power = 2.0
 
 

@@ -1,59 +1,142 @@
 """Labels from the nearest labelled vertices."""
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
 
+import numpy as np
+import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from hybridsim_spark.api import graph_of, opened
-from hybridsim_spark.engine.selection import DIGITS, SLACK
+from hybridsim_spark.arrays import Ints, numbers_in
 from hybridsim_spark.errors import InputError
-from hybridsim_spark.job import Chosen, Job
-from hybridsim_spark.mining.labels import labels_of
+from hybridsim_spark.graph.roles import pair_rules
+from hybridsim_spark.graph.vertices import Vertices
+from hybridsim_spark.mining.figures import Z_95, Figure
+from hybridsim_spark.mining.labels import NO_LABEL, Labels, labels_of, vote
+from hybridsim_spark.mining.neighbours import Nearest, every_source, hybrids, judged
+from hybridsim_spark.pipeline import Job, prepare
+from hybridsim_spark.scoring.hybrid import Blend
+from hybridsim_spark.scoring.lists import Lists
+from hybridsim_spark.scoring.rules import Rules
+from hybridsim_spark.scoring.selection import Selection
 from hybridsim_spark.settings import Table, convert
 
 
 def classify(
-    vertices: Any, edges: DataFrame | None = None, *, label: str, rank_by: Table = "combined", **settings: Any
+    vertices: Any, edges: DataFrame | None = None, *, label: str, rank_by: Table | None = None, **settings: Any
 ) -> DataFrame:
     """Return id, label and confidence for each vertex whose `label` is null.
 
     Its `top_k` closest labelled vertices vote, each with its score, or with the inverse of its
     distance. Confidence is the winner's share of the votes. With no votes, both are null.
+    Unless you give `rank_by` or `content_weight`, both are chosen by leave-one-out on the labelled vertices.
+    The metadata of the `label` column has the choice.
     """
-    inputs, table = graph_of(vertices, edges), convert("rank_by", rank_by, Table)
-    with opened(inputs._asdict(), settings | {"label": label}) as (checked, stages):
-        return stages.result(predict(Job.prepare(inputs, checked, stages, labelled=True), table)[0])
+    inputs, table = graph_of(vertices, edges), rank_by and convert("rank_by", rank_by, Table)
+    with opened(inputs._asdict(), settings | {"label": label}) as (checked, tasks):
+        return tasks.stages.keep(predict(prepare(inputs, checked, tasks, labelled=True), table)[0])
 
 
-def predict(job: Job, table: Table) -> tuple[DataFrame, dict[str, Any]]:
+def predict(job: Job, table: Table | None) -> tuple[DataFrame, dict[str, Any]]:
     """Return the predictions, and notes on the table that they came from."""
-    if not job.settings.label:
+    settings, numbering = job.settings, job.corpus.numbering
+    if not settings.label:
         raise InputError("Name the column with the known classes with --label.")
-    labels = labels_of(job.vertices, job.settings.label)
-    unlabelled = job.vertices.frame.select("number").join(labels.hint("merge"), "number", "left_anti")
-    asked, voters = _among(job, unlabelled, job.sources), _among(job, labels.select("number"), job.targets)
-    result = replace(job, sources=asked, targets=voters).table(table)
+    labels = labels_of(numbering, settings.label)
+    # A threshold means something else in each table, so it too says which.
+    if table or settings.given("content_weight") or settings.threshold is not None or not settings.k:
+        selection, trial = job.selection(table or "combined"), None
+    else:
+        with job.tasks.stages.step("choose a table"):
+            selection, trial = _choose(job, labels)
+    choice = {"table": selection.table, "content_weight": selection.content_weight, "leave_one_out": trial}
 
-    vote = 1 / (F.greatest(F.col(table), F.lit(0.0)) + SLACK) if job.distance else F.col(table)
-    ballots = result.numbered.select(
-        F.col("src_number"), F.col("dst_number").alias("number"), vote.alias("vote")
-    ).where("vote > 0")
-    totals = (
-        ballots.join(labels.hint("merge"), "number", "inner")
-        .groupBy("src_number", "label")
-        .agg(F.sum("vote").alias("votes"))
+    rules = job.rules.with_sources(labels.unknown, 1 - labels.share).with_targets(labels.known, labels.share)
+    result = job.table(selection.table, rules, selection)
+    schema = T.StructType(
+        [
+            T.StructField("id", numbering.schema["id"].dataType),
+            T.StructField("label", numbering.type_of(settings.label), metadata=choice),
+            T.StructField("confidence", T.DoubleType()),
+        ]
     )
-    winners = totals.groupBy("src_number").agg(
-        F.expr(f"min(struct(-round(votes, {DIGITS}), label)).label as label"),
-        F.expr(f"round(max(votes) / sum(votes), {DIGITS}) as confidence"),
-    )
-    assert asked.numbers is not None
-    everyone = asked.numbers.toDF("src_number").join(winners.hint("merge"), "src_number", "left")
-    return job.vertices.with_ids(everyone, "src").select(F.col("src").alias("id"), "label", "confidence"), result.notes
+    rows = _Predictions(job.corpus.vertices, labels, _listed(job), result.lists, selection)
+    return job.tasks.rows("count the votes", rows, result.lists.blocks, schema), result.notes | choice
 
 
-def _among(job: Job, numbers: DataFrame, chosen: Chosen) -> Chosen:
-    kept = job.stages.keep(numbers if chosen.numbers is None else numbers.intersect(chosen.numbers))
-    return Chosen(kept, kept.count())
+class LabelFigures(NamedTuple):
+    precision_at_k: Figure | None
+    knn_accuracy: Figure | None
+
+
+def leave_one_out(job: Job, labels: Labels, selections: Sequence[Selection]) -> list[LabelFigures]:
+    """For each selection, judge a sample of the labelled vertices by the other labelled ones."""
+    rules = every_source(job).with_sources(labels.known, labels.share).with_targets(labels.known, labels.share)
+    pieces = judged(job, rules, selections, partial(_outcomes, labels, job.distance), job.settings.sample)
+    outcomes = np.concatenate([np.empty((len(selections), 3, 0), np.int32), *pieces], axis=2)
+    return [
+        LabelFigures(Figure.ratio(alike, listed), Figure.ratio(right, np.ones_like(right)))
+        for alike, listed, right in outcomes
+    ]
+
+
+def _outcomes(labels: Labels, distance: bool, sources: Ints, lists: Iterator[Nearest]) -> Ints:
+    """As (selections, 3, sources): the neighbours with its label, all its neighbours, and whether they vote right."""
+    own, count, found = labels.codes(sources), len(sources), []
+    for rows, dst, scores in lists:
+        codes = labels.codes(dst)
+        alike, listed = np.bincount(rows[codes == own[rows]], minlength=count), np.bincount(rows, minlength=count)
+        found.append([alike, listed, vote(rows, codes, scores, count, distance=distance).winners == own])
+    return np.array(found, np.int32)
+
+
+def _choose(job: Job, labels: Labels) -> tuple[Selection, dict[str, Any] | None]:
+    """The most accurate hybrid, or content alone if that is within noise of it."""
+    alone = replace(job.selection("content"), content_weight=1.0)
+    selections = [alone, *(selection for selection in hybrids(job) if selection.content_weight < 1)]
+    figures = leave_one_out(job, labels, selections)
+    accuracies = {one: found.knn_accuracy for one, found in zip(selections, figures, strict=True) if found.knn_accuracy}
+    if not accuracies:
+        return alone, None
+    best = max(accuracies, key=lambda selection: accuracies[selection].value)
+    chosen = best if accuracies[best].beats(accuracies[alone], Z_95) else alone
+    return chosen, {
+        "accuracy": accuracies[chosen].value,
+        "accuracy_interval": accuracies[chosen].interval,
+        "content_accuracy": accuracies[alone].value,
+        "sample": len(accuracies[alone].influences),
+    }
+
+
+def _listed(job: Job) -> Rules:
+    """Rules whose sources are those that the user asked for, even if `same` leaves some without a pair."""
+    unruled = replace(job.corpus, settings=replace(job.settings, same=(), different=()))
+    return pair_rules(unruled, job.inputs.sources, None, None)
+
+
+@dataclass(frozen=True)
+class _Predictions:
+    vertices: Vertices
+    labels: Labels
+    listed: Rules
+    lists: Lists
+    selection: Selection
+
+    def __call__(self, block: range) -> Iterator[pa.RecordBatch]:
+        numbers, scored = numbers_in(block), self.lists.of(block)
+        scores = Blend.of(self.selection.table, self.selection.content_weight)(scored)
+        codes = self.labels.codes(scored.dst)
+        votes = vote(scored.src - block.start, codes, scores, len(block), distance=self.selection.distance)
+        asked = self.labels.unknown(numbers) & self.listed.roles(numbers, with_links=False).is_source
+        winners = votes.winners[asked]
+        yield pa.record_batch(
+            {
+                "id": self.vertices.ids(numbers[asked]),
+                "label": self.labels.values(winners),
+                "confidence": pa.array(votes.confidence[asked], mask=winners == NO_LABEL),
+            }
+        )

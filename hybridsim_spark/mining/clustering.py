@@ -1,208 +1,206 @@
-"""Clusters from a similarity table."""
+"""Clusters, from a graph or from a similarity table."""
 
-import logging
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from scipy import sparse, stats
-from scipy.optimize import linear_sum_assignment
 
 from hybridsim_spark.api import graph_of, opened
-from hybridsim_spark.columns import column, steady
+from hybridsim_spark.arrays import Ints
+from hybridsim_spark.columns import column
 from hybridsim_spark.errors import InputError
-from hybridsim_spark.graph import Vertices, number_vertices
-from hybridsim_spark.job import Inputs, Job
-from hybridsim_spark.mining.frames import graph_clusters, ids_in, require_jar
-from hybridsim_spark.mining.labels import labels_of
+from hybridsim_spark.graph.numbering import Numbering, number_vertices
+from hybridsim_spark.mining.affinity import Affinity
+from hybridsim_spark.mining.communities import leiden_groups
+from hybridsim_spark.mining.frames import GRAPH_ALGORITHMS, graph_clusters, ids_in, require_jar
 from hybridsim_spark.mining.matrices import holds_distances
-from hybridsim_spark.mining.power import power_clusters
-from hybridsim_spark.mining.spectral import spectral_clusters
+from hybridsim_spark.mining.membership import Clusters
+from hybridsim_spark.mining.smoothing import smoothed_clusters
+from hybridsim_spark.mining.spectral import power_groups, spectral_groups
+from hybridsim_spark.pipeline import Inputs, Job, prepare
+from hybridsim_spark.scoring.selection import SLACK
 from hybridsim_spark.settings import Settings, Table, convert
-from hybridsim_spark.spark.stages import Stages
+from hybridsim_spark.spark.executor import Batches
+from hybridsim_spark.spark.tasks import Keyed, Tasks
+from hybridsim_spark.storage import Part, StoredTable
 
-log = logging.getLogger(__name__)
-
-GRAPH_ALGORITHMS = ("components", "label-propagation")
+FINDING_THE_NUMBER = ("leiden", *GRAPH_ALGORITHMS)
 SPECTRAL_TOP_K = 50  # a top-10 graph falls apart into small islands
-DRIVER_ROWS = 10_000_000
-MOST_CELLS = 10_000_000  # of clusters × labels, for the scores
+ALLOWED_PAIRS = 10_000_000  # that an algorithm of one task takes, whatever the task's memory
+ENTRY_BYTES, VECTOR_BYTES = 50, 40  # in one task: for an affinity, and for a vertex's part of an eigenvector
 
 
 def cluster(
-    vertices: Any, edges: DataFrame | None = None, *, rank_by: Table = "combined", **settings: Any
-) -> DataFrame:
+    vertices: Any, edges: DataFrame | None = None, *, rank_by: Table | None = None, summaries: bool = False,
+    **settings: Any,
+) -> Any:  # fmt: skip
     """Return id and cluster for every vertex. Clusters are numbered from 0, in the order of their least ids.
 
-    Give `clusters`, or an `algorithm` that finds their number itself. Other keywords are as for `hybrid_similarity`.
+    Give `clusters`, or else their number is found. Other keywords are as for `hybrid_similarity`.
+    With `summaries`, also return a table of each cluster's size, typical members and telling terms.
     """
-    inputs, table = graph_of(vertices, edges), convert("rank_by", rank_by, Table)
-    with opened(inputs._asdict(), settings) as (checked, stages):
-        return stages.result(from_graph(inputs, checked, stages, table)[1].frame)
+    inputs, table = graph_of(vertices, edges), rank_by and convert("rank_by", rank_by, Table)
+    with opened(inputs._asdict(), settings) as (checked, tasks):
+        return _kept(from_graph(inputs, checked, tasks, table)[1], summaries)
 
 
 def cluster_table(
-    table: DataFrame,
-    vertices: DataFrame | None = None,
-    *,
-    rank_by: str = "combined",
-    distance: bool | None = None,
-    **settings: Any,
-) -> DataFrame:
+    table: DataFrame, vertices: DataFrame | None = None, *, rank_by: str = "combined", distance: bool | None = None,
+    summaries: bool = False, **settings: Any,
+) -> Any:  # fmt: skip
     """Like `cluster`, for a table that is already computed. With `vertices`, those in no pair get a row too."""
-    with opened({"table": table, "vertices": vertices}, settings) as (checked, stages):
-        return stages.result(from_table(table, vertices, checked, stages, rank_by, distance).frame)
+    with opened({"table": table, "vertices": vertices}, settings) as (checked, tasks):
+        return _kept(from_table(table, vertices, checked, tasks, rank_by, distance), summaries)
+
+
+def _kept(clusters: Clusters, summaries: bool) -> DataFrame | tuple[DataFrame, DataFrame]:
+    keep = clusters.numbering.tasks.stages.keep
+    return (keep(clusters.frame), keep(clusters.summaries)) if summaries else keep(clusters.frame)
 
 
 def check(settings: Settings, *, computed: bool = False) -> None:
     """Refuse settings that cannot make clusters. This needs no Spark."""
-    if (settings.clusters is None) != (settings.algorithm in GRAPH_ALGORITHMS):
+    algorithm = _asked(settings)
+    if algorithm != "auto" and (settings.clusters is None) != (algorithm in FINDING_THE_NUMBER):
         raise InputError(
-            "Give either --clusters K, or an --algorithm that finds their number itself: "
-            + " or ".join(GRAPH_ALGORITHMS)
-            + "."
+            f"Give either --clusters K, or an --algorithm that finds their number: {', '.join(FINDING_THE_NUMBER)}."
         )
-    if settings.algorithm == "components" and not computed and not settings.selects:
+    if algorithm == "components" and not computed and not settings.selects:
         raise InputError("components groups the vertices that are close enough. Say how close with --threshold.")
+    if algorithm == "smoothed" and computed:
+        raise InputError(
+            "smoothed clusters a graph's content, which a similarity table lacks. Use another --algorithm."
+        )
+    for name, owner in (("hops", "smoothed"), ("resolution", "leiden")):
+        if settings.given(name) and algorithm != owner:
+            raise InputError(f"{name} is a setting of the algorithm {owner}. Drop it, or use that algorithm.")
 
 
-def from_graph(inputs: Inputs, settings: Settings, stages: Stages, table: Table) -> tuple[Job, "Clusters"]:
+def _asked(settings: Settings) -> str:
+    """The algorithm, as far as the settings alone decide it."""
+    if settings.algorithm != "auto":
+        return settings.algorithm
+    return "smoothed" if settings.hops is not None else "auto" if settings.clusters else "leiden"
+
+
+def from_graph(inputs: Inputs, settings: Settings, tasks: Tasks, table: Table | None) -> tuple[Job, Clusters]:
     check(settings)
-    if settings.algorithm in GRAPH_ALGORITHMS:
-        require_jar(stages.spark)
-    elif not settings.selects:
+    algorithm, shaped = _asked(settings), bool(table) or _shapes_a_table(inputs, settings)
+    if algorithm in GRAPH_ALGORITHMS:
+        require_jar(tasks.spark)
+    elif settings.clusters and not settings.selects:
         settings = replace(settings, top_k=SPECTRAL_TOP_K)
-    job = Job.prepare(inputs, settings, stages, labelled=True)
-    _require_enough(job.vertices, settings)
+    job = prepare(inputs, settings, tasks, labelled=True)
+    numbering = job.corpus.numbering
+    _require_enough(numbering, settings)
+
+    # Smoothing keeps only directions, which would lose what a distance between points is about.
+    vectors = all(field.scorer.spaces for field in job.fields)
+    directions = vectors and all(space.kind != "points" for space in job.graph.scorer.spaces)
+    if algorithm == "smoothed" or (algorithm == "auto" and directions and not shaped):
+        if not vectors:
+            raise InputError("smoothed needs content of vectors or tokens in every field. Use --algorithm spectral.")
+        assert settings.clusters
+        with tasks.stages.step("cluster"):
+            groups, hops = smoothed_clusters(job.graph, settings.clusters, settings.hops, settings.seed, tasks)
+            return job, Clusters.of(numbering, groups, settings, job.fields, {"algorithm": "smoothed", "hops": hops})
+
+    table = table or ("profile" if algorithm == "leiden" and job.has_profile else "combined")
     result = job.table(table)
-    scores = result.numbered.select("src_number", "dst_number", F.col(table).alias("score"))
-    return job, Clusters(job.vertices, scores, job.distance, settings, stages, result.notes)
+    with tasks.stages.step("cluster"):
+        affinity = Affinity.of_lists(result.lists, result.layout.selection, tasks, settings.task_bytes)
+        groups, algorithm = _of_affinity(affinity, numbering, settings)
+        notes = result.notes | {"algorithm": algorithm, "table": table}
+        return job, Clusters.of(numbering, groups, settings, job.fields, notes)
+
+
+def _shapes_a_table(inputs: Inputs, settings: Settings) -> bool:
+    """Whether the user has said how pairs are to be scored or selected."""
+    rules = settings.exclude_linked or settings.same or settings.different
+    listed = inputs.sources is not None or inputs.targets is not None
+    return bool(settings.selects or settings.given("content_weight") or rules or listed)
 
 
 def from_table(
-    table: DataFrame,
-    vertices: DataFrame | None,
-    settings: Settings,
-    stages: Stages,
-    score: str,
-    distance: bool | None,
-) -> "Clusters":
+    table: DataFrame, vertices: DataFrame | None, settings: Settings, tasks: Tasks, score: str, distance: bool | None
+) -> Clusters:
     check(settings, computed=True)
     if settings.algorithm in GRAPH_ALGORITHMS:
-        require_jar(stages.spark)
+        require_jar(tasks.spark)
     title = "The similarity table"
     distance = holds_distances(table, score) if distance is None else distance
-    rows = table.select(
-        *(column(table, name, title).alias(alias) for name, alias in (("src", "src"), ("dst", "dst"), (score, "score")))
-    )
+    rows = table.select(*(column(table, name, title) for name in ("src", "dst", score))).toDF("src", "dst", "score")
     rows = rows.withColumn("score", F.expr("nanvl(try_cast(score as double), null)"))
     if vertices is None:
-        numbered = number_vertices(ids_in(rows), "id", [], stages)
+        numbering, settings = number_vertices(ids_in(rows), "id", [], tasks), replace(settings, show=())
     else:
-        numbered = number_vertices(vertices, settings.id, [settings.label] if settings.label else [], stages)
-    _require_enough(numbered, settings)
-    rows = stages.keep(numbered.with_numbers(rows, "src", "dst"))
-    numbered.require_known(rows, title, "src", "dst")
+        numbering = number_vertices(vertices, settings.id, [*settings.show, *filter(None, [settings.label])], tasks)
+    _require_enough(numbering, settings)
+    rows = tasks.stages.keep(numbering.with_numbers(rows, "src", "dst"))
+    numbering.require_known(rows, title)
     for row in rows.where("score is null or abs(score) > 1e300").take(1):
         raise InputError(f'{title} has no finite {score} for "{row.src}" and "{row.dst}". Correct or remove the row.')
     if settings.threshold is not None:
-        rows = rows.where((F.col("score") - settings.threshold) * (-1 if distance else 1) >= -1e-9)
-    return Clusters(numbered, rows, distance, settings, stages, {})
+        rows = rows.where((F.col("score") - settings.threshold) * (-1 if distance else 1) >= -SLACK)
+    with tasks.stages.step("cluster"):
+        affinity = Affinity.of_rows(rows, numbering.vertices.size, distance, tasks, settings.task_bytes)
+        groups, algorithm = _of_affinity(affinity, numbering, settings)
+        return Clusters.of(numbering, groups, settings, (), {"algorithm": algorithm})
 
 
-def _require_enough(vertices: Vertices, settings: Settings) -> None:
-    if (settings.clusters or 0) > vertices.size:
+def _require_enough(numbering: Numbering, settings: Settings) -> None:
+    if (settings.clusters or 0) > (size := numbering.vertices.size):
+        raise InputError(f"clusters is {settings.clusters:,}, and there are only {size:,} vertices. Ask for fewer.")
+
+
+def _of_affinity(affinity: Affinity, numbering: Numbering, settings: Settings) -> tuple[StoredTable, str]:
+    """Return each vertex's `group` and `fit`, and the algorithm."""
+    tasks, algorithm, clusters, seed = numbering.tasks, _asked(settings), settings.clusters or 0, settings.seed
+    needed = ENTRY_BYTES * affinity.entries + VECTOR_BYTES * affinity.size * clusters
+    if algorithm == "auto":
+        algorithm = "spectral" if needed <= settings.task_bytes else "power-iteration"
+    if algorithm in ("spectral", "leiden") and needed > settings.task_bytes and affinity.entries > 2 * ALLOWED_PAIRS:
         raise InputError(
-            f"clusters is {settings.clusters}, and there are only {vertices.size} vertices. Ask for fewer."
+            f"{algorithm} works in one task, and {affinity.entries // 2:,} pairs need about {needed / 2**20:,.1f} MB. "
+            "Raise --task-memory, select fewer pairs, or give --clusters with the algorithm auto."
         )
 
+    def in_one_task(function: Callable[..., Ints], *arguments: Any) -> StoredTable:
+        return StoredTable.of([tasks.call(algorithm, lambda: _stored(function(*arguments)))])
 
-class Clusters:
-    """Computed when made, from rows of src_number, dst_number and score."""
-
-    def __init__(
-        self,
-        vertices: Vertices,
-        scores: DataFrame,
-        distance: bool,
-        settings: Settings,
-        stages: Stages,
-        notes: dict[str, Any],
-    ) -> None:
-        self._vertices, self._settings, self._stages = vertices, settings, stages
-        with stages.step("cluster"):
-            scores = stages.keep(scores.where("src_number != dst_number"))
-            rows, algorithm = scores.count(), settings.algorithm
-            if algorithm == "auto":
-                algorithm = (
-                    "spectral"
-                    if max(rows, vertices.size * (settings.clusters or 0) // 10) <= DRIVER_ROWS
-                    else "power-iteration"
-                )
-            if algorithm == "spectral" and rows > DRIVER_ROWS:
-                raise InputError(
-                    f"spectral takes {DRIVER_ROWS:,} pairs at most, and there are {rows:,}. Use power-iteration."
-                )
-            self._numbered, count = self._renumbered(self._groups(_affinity(scores, distance), algorithm))
-        self.notes = notes | {"algorithm": algorithm, "clusters": count}
-
-    @property
-    def frame(self) -> DataFrame:
-        numbered = self._numbered.withColumnRenamed("number", "src_number")
-        return self._vertices.with_ids(numbered, "src").select(F.col("src").alias("id"), "cluster")
-
-    def agreement(self, label: str) -> dict[str, float | None]:
-        """Score the clusters against labels: NMI (arithmetic mean), and accuracy under the best one-to-one matching."""
-        joined = self._numbered.join(labels_of(self._vertices, label).hint("merge"), "number", "inner")
-        counts = pd.DataFrame(joined.groupBy("cluster", "label").count().limit(MOST_CELLS // 10).collect())
-        if counts[0].nunique() * counts[1].nunique() > MOST_CELLS or len(counts) == MOST_CELLS // 10:
-            log.warning("There are too many clusters and labels to score.")
-            return {"nmi": None, "accuracy": None}
-        table = counts.pivot(index=0, columns=1, values=2).fillna(0).to_numpy()
-        apart = stats.entropy(table.sum(axis=0)) + stats.entropy(table.sum(axis=1))
-        nmi = 2 * (apart - stats.entropy(table.ravel())) / apart if apart else 1.0
-        return {
-            "nmi": max(0.0, float(nmi)),
-            "accuracy": float(table[linear_sum_assignment(table, maximize=True)].sum() / table.sum()),
-        }
-
-    def _groups(self, affinity: DataFrame, algorithm: str) -> DataFrame:
-        """Return number and group. A vertex may be left out."""
-        settings, size, numbers = self._settings, self._vertices.size, self._vertices.frame.select("number")
-        if algorithm in GRAPH_ALGORITHMS:
-            return graph_clusters(numbers, affinity, algorithm, self._stages)
-        assert settings.clusters
-        affinity = self._stages.keep(affinity.where("weight > 0"))
-        if settings.clusters == 1 or affinity.isEmpty():
-            return numbers.withColumn("group", F.lit(0))
-        if algorithm == "power-iteration":
-            found = power_clusters(affinity, size, settings.clusters, settings.seed, self._stages, settings.task_bytes)
-            return numbers.join(found.hint("merge"), "number", "left").fillna({"group": 0})
-        entries: pd.DataFrame = affinity.toPandas()
-        matrix = sparse.csr_array((entries.weight, (entries.src_number, entries.dst_number)), (size, size))
-        groups = spectral_clusters(matrix, settings.clusters, settings.seed)
-        return self._stages.spark.createDataFrame(
-            pd.DataFrame({"number": np.arange(size), "group": groups}), "number int, group int"
-        )
-
-    def _renumbered(self, groups: DataFrame) -> tuple[DataFrame, int]:
-        groups = self._stages.keep(groups)
-        firsts = number_vertices(
-            groups.groupBy("group").agg(F.min("number").alias("id")), "id", ["group"], self._stages
-        )
-        names = firsts.frame.selectExpr("c0 as `group`", "number as cluster")
-        return groups.join(names.hint("merge"), "group", "inner").select("number", "cluster"), firsts.size
+    if algorithm in GRAPH_ALGORITHMS:
+        groups = _by_graphframes(affinity, numbering, algorithm)
+    elif algorithm == "leiden":
+        groups = in_one_task(leiden_groups, affinity, settings.resolution, seed)
+    elif clusters == 1 or not affinity.positive:
+        groups = in_one_task(np.zeros, affinity.size, int)
+    elif algorithm == "spectral":
+        groups = in_one_task(spectral_groups, affinity, clusters, seed)
+    else:
+        groups = power_groups(affinity, clusters, seed, tasks, settings.task_bytes)
+    return StoredTable.of(
+        tasks.run("find typical members", partial(affinity.with_fit, groups), affinity.blocks)
+    ), algorithm
 
 
-def _affinity(scores: DataFrame, distance: bool) -> DataFrame:
-    """Symmetric rows of src_number, dst_number and weight."""
-    weight = F.col("score")
-    if distance:
-        weight = F.exp(-weight / (scores.agg(steady(F.avg(F.abs("score")))).collect()[0][0] or 1.0))
-    both_ways = scores.select(
-        weight.alias("weight"), F.expr("stack(2, src_number, dst_number, dst_number, src_number) as (a, b)")
+def _by_graphframes(affinity: Affinity, numbering: Numbering, algorithm: str) -> StoredTable:
+    tasks, blocks = numbering.tasks, affinity.blocks
+    links = tasks.stages.keep(tasks.rows("list the pairs", affinity.pairs, blocks, "src_number int, dst_number int"))
+    found = graph_clusters(tasks.spark.range(affinity.size).toDF("number"), links, algorithm, tasks.stages)
+    keyed = Keyed(
+        found.selectExpr(f"number div {len(blocks[0])} as key", "number", "`group` as found"), ("number", "found")
     )
-    return both_ways.groupBy("a", "b").agg(F.max("weight")).toDF("src_number", "dst_number", "weight")
+    return StoredTable.of(tasks.run("store the groups", _in_order, blocks, keyed))
+
+
+def _in_order(block: range, batches: Batches) -> Part:
+    return _stored(pa.Table.from_batches(batches).sort_by("number")["found"].to_numpy())
+
+
+def _stored(groups: Ints) -> Part:
+    return Part.write(pa.record_batch({"group": groups}))

@@ -1,39 +1,44 @@
-"""Does the graph help on this data, and which content weight is best?"""
+"""Does the graph help on this data, and which table and content weight are best?"""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
+from hybridsim_spark import measures
 from hybridsim_spark.api import graph_of, opened
-from hybridsim_spark.engine.census import Sample
-from hybridsim_spark.engine.direct import direct_seconds, rows_per_source
-from hybridsim_spark.engine.selection import DIGITS, SLACK
 from hybridsim_spark.errors import InputError
-from hybridsim_spark.job import Chosen, Job
-from hybridsim_spark.measures.names import name_of
-from hybridsim_spark.mining.labels import labels_of
-from hybridsim_spark.mining.links import LinkTrial, try_links
-from hybridsim_spark.mining.neighbours import nearest_at_any, top_at
+from hybridsim_spark.mining import advice
+from hybridsim_spark.mining.classification import LabelFigures, leave_one_out
+from hybridsim_spark.mining.examples import showcase
+from hybridsim_spark.mining.figures import Figure
+from hybridsim_spark.mining.labels import Labels, labels_of
+from hybridsim_spark.mining.links import LinkFigures, try_links
+from hybridsim_spark.mining.neighbours import hybrids
+from hybridsim_spark.pipeline import Inputs, Job, prepare
+from hybridsim_spark.scoring.selection import Selection
+from hybridsim_spark.settings import Settings, Table, convert
 
-WEIGHTS = [step / 10 for step in range(11)]
-SAMPLE_SECONDS, LEAST_SAMPLE = 60, 500  # on a large graph, the sample shrinks to about this much core time
-EXAMPLES, EXAMPLE_NEIGHBOURS = 6, 5
-CRITERIA = {"knn_accuracy": "nearest-neighbour accuracy", "link_auc": "link AUC"}
+Figures = dict[str, Figure | None]
 
 
 @dataclass(frozen=True)
 class Evaluation:
     figures: dict[str, Any]  # plain data, as in evaluation.json
     tested_pairs: pd.DataFrame | None  # held-out edges and non-edges, with their scores
-    examples: list[dict[str, Any]]
+    examples: list[dict[str, Any]]  # a `vertex`, with a list for each row of the figures' `concentration`
 
     @property
     def recommended_content_weight(self) -> float:
+        """For the combined table."""
         return self.figures["recommended_content_weight"]
+
+    @property
+    def recommendation(self) -> dict[str, Any]:
+        """The `table` and `content_weight` to use, and whether that is a `change`."""
+        return self.figures["recommendation"]
 
     def to_html(self) -> str:
         """One page that needs no other file."""
@@ -42,109 +47,115 @@ class Evaluation:
         return render(self.figures, self.tested_pairs, self.examples)
 
 
-def evaluate(vertices: Any, edges: DataFrame | None = None, **settings: Any) -> Evaluation:
-    """Try content weights from 0 to 1 on a seeded sample, against `label` if given, and against held-out edges."""
-    inputs = graph_of(vertices, edges)
-    with opened(inputs._asdict(), settings) as (checked, stages):
-        return evaluate_job(Job.prepare(inputs, checked, stages, labelled=True))
+def evaluate(
+    vertices: Any, edges: DataFrame | None = None, *, rank_by: Table = "combined", **settings: Any
+) -> Evaluation:
+    """Try the tables at content weights from 0 to 1, on a seeded sample, against any `label` and held-out edges.
+
+    `rank_by` and `content_weight` are what you use now. Another is recommended only if it is better beyond noise.
+    """
+    inputs, table = graph_of(vertices, edges), convert("rank_by", rank_by, Table)
+    with opened(inputs._asdict(), settings) as (checked, tasks):
+        check(checked)
+        return evaluate_job(prepare(inputs, checked, tasks, labelled=True), table)
 
 
-def evaluate_job(job: Job) -> Evaluation:
-    settings, everyone = job.settings, Chosen(None, job.vertices.size)
-    job, k = replace(job, sources=everyone, targets=everyone), settings.top_k or 10
-    labels = labels_of(job.vertices, settings.label) if settings.label else None
-    labelled = Chosen(labels.select("number"), labels.count()) if labels else everyone
-    known = replace(job, sources=labelled, targets=labelled)
-    affordable = SAMPLE_SECONDS / direct_seconds(
-        known.blocks, rows_per_source(known.blocks) + 2 * len(WEIGHTS), job.vertices.size
-    )
-    size = min(settings.sample, max(LEAST_SAMPLE, affordable))
+def check(settings: Settings) -> None:
+    """This needs no Spark."""
+    if settings.objective in LabelFigures._fields and not settings.label:
+        raise InputError(f"The objective {settings.objective} needs known classes. Name their column with --label.")
 
-    with job.stages.step("neighbours"):
-        sample = Sample(settings.seed, min(1.0, (size if labels else 10 * EXAMPLES) / known.sources.size))
-        nearest = _described(job, nearest_at_any(known, sample, WEIGHTS, k), labels)
-        asked = sample.of(labels).count() if labels else 0
-    with job.stages.step("links"):
-        links = try_links(job, Sample(settings.seed, min(1.0, size / job.vertices.size)), WEIGHTS, k)
 
-    rows = [_row(weight, top_at(nearest, weight, k, job.distance), asked, links, job.distance) for weight in WEIGHTS]
-    criterion = "knn_accuracy" if asked else "link_auc"
-    if rows[0][criterion] is None:
-        raise InputError(
-            "The graph has too few edges to hold any out, and no labels to judge by. Name some with --label."
-        )
-    # Among equals, the weight nearest to content alone: the links must earn their place.
-    best = max(rows, key=lambda row: (round(row[criterion], DIGITS), row["content_weight"]))
-    figures = {
-        "recommended_content_weight": best["content_weight"],
-        "recommended_by": criterion,
-        "verdict": _verdict(best, rows[-1], criterion),
-        "by_content_weight": rows,
-        "adamic_adar": links.baseline() if links else None,
+def evaluate_job(job: Job, table: Table = "combined") -> Evaluation:
+    k = job.settings.top_k or 10
+    settings = replace(job.settings, top_k=k, threshold=None, all_pairs=False)
+    job = Job(replace(job.corpus, settings=settings), job.fields, Inputs(*job.inputs[:2]))
+    if table == "profile":
+        job.require_profile()
+    current, grid = _as_hybrid(job.selection(table)), hybrids(job)
+    selections = list(dict.fromkeys([*grid, current, job.selection("combined")]))
+    labels = labels_of(job.corpus.numbering, settings.label) if settings.label else None
+
+    found: dict[Selection, Figures] = {
+        one: dict.fromkeys(LabelFigures._fields + LinkFigures._fields) for one in selections
+    }
+    with job.tasks.stages.step("neighbours"):
+        by_labels = leave_one_out(job, labels, selections) if labels else []
+    with job.tasks.stages.step("links"):
+        links = try_links(job, selections, k)
+    trials: list[Sequence[LabelFigures | LinkFigures]] = [by_labels, links.figures if links else []]
+    for trial in trials:
+        for selection, figures in zip(selections, trial, strict=False):
+            found[selection] |= figures._asdict()
+
+    objective = _objective(settings, labels, found[current])
+    name = advice.OBJECTIVES[objective].format(k=k)
+    scores = {one: figure for one, figures in found.items() if (figure := figures[objective])}
+    chosen = advice.recommended(scores, current)
+    combined = {one: figure for one, figure in scores.items() if one.table == "combined"}
+    shown = _to_show(scores, chosen, current)
+    with job.tasks.stages.step("examples"):
+        concentration, examples = showcase(job, shown, labels)
+    accuracy = found[current]["knn_accuracy"]
+    report = {
+        "recommendation": _row(chosen, found[chosen]) | {"change": chosen != current},
+        "current": _row(current, found[current]),
+        "recommended_content_weight": advice.recommended(combined, job.selection("combined")).content_weight,
+        "recommended_by": objective,
+        "verdict": advice.verdict(scores, name),
+        "advice": advice.advice(scores, name, current, chosen),
+        "by_content_weight": [_row(one, found[one]) for one in grid if one.table == "combined"],
+        "profile_by_content_weight": [_row(one, found[one]) for one in grid if one.table == "profile"],
+        "adamic_adar": _plain(links.adamic_adar._asdict()) if links else None,
+        "concentration": concentration,
+        "example_weight": shown[1].content_weight,
         "k": k,
-        "measure": name_of(settings.measure),
+        "measure": measures.described(job.fields, settings)[0].get("measure", "fields"),
         "distance": job.distance,
-        "labelled_sample": asked,
+        "labelled_sample": len(accuracy.influences) if accuracy else 0,
         "tested_edges": int(links.tested.linked.sum()) if links else 0,
         "graph": job.health(),
     }
-    shown = best["content_weight"] if best["content_weight"] < 1 else 0.5
-    return Evaluation(
-        figures | {"example_weight": shown}, links.tested if links else None, _examples(nearest, shown, job)
+    tested = links.tested.frame(replace(grid[-1], content_weight=0.5)) if links else None
+    return Evaluation(report, tested, examples)
+
+
+def _as_hybrid(selection: Selection) -> Selection:
+    """The content and contextual tables are the two ends of combined."""
+    weight = {"content": 1.0, "contextual": 0.0}.get(selection.table)
+    return selection if weight is None else replace(selection, table="combined", content_weight=weight)
+
+
+def _objective(settings: Settings, labels: Labels | None, figures: Figures) -> str:
+    """One class gives every table the same label figures, so they decide nothing."""
+    classes = len(labels.classes) if labels else 0
+    usable = [name for name in advice.OBJECTIVES if figures[name] and (classes > 1 or name in LinkFigures._fields)]
+    if usable and settings.objective in ("auto", *usable):
+        return usable[0] if settings.objective == "auto" else settings.objective
+    few_edges = "The graph has too few edges to hold any out, or too few unlinked pairs"
+    if settings.objective in LinkFigures._fields:
+        raise InputError(f"{few_edges}, so {settings.objective} cannot be measured. Judge by --label instead.")
+    fault = "all labelled vertices are of one class" if classes == 1 else "no two labelled vertices can be paired"
+    if settings.objective != "auto":
+        raise InputError(f"{settings.objective} cannot be measured, as {fault}. Use the objective link_auc.")
+    raise InputError(
+        f"{few_edges}, and {fault if labels else 'there are no labels'}. Name two classes or more with --label."
     )
 
 
-def _described(job: Job, rows: DataFrame, labels: DataFrame | None) -> pd.DataFrame:
-    """Collect rows with each end's id, `title` (its `show` columns) and label, all as text."""
-    shown = [F.col(job.vertices.alias_of(name)).cast("string") for name in job.settings.show]
-    known = job.vertices.frame.select(
-        "number",
-        F.col("id").cast("string").alias("id"),
-        F.substring(F.concat_ws(" · ", *shown, F.lit(None)), 1, 120).alias("title"),
-    )
-    if labels:
-        known = known.join(labels.select("number", F.col("label").cast("string")).hint("merge"), "number", "left")
-    for end in ("src", "dst"):
-        rows = rows.join(
-            known.toDF(*(f"{end}_{name}" for name in known.columns)).hint("merge"), f"{end}_number", "inner"
-        )
-    return rows.toPandas()
+def _to_show(scores: advice.Figures, chosen: Selection, current: Selection) -> list[Selection]:
+    """Content alone, and a hybrid from each table: the recommended one, the current one, or else its best."""
+    shown = [advice.content_alone(current)]
+    for table in dict.fromkeys(one.table for one in scores):
+        mixed = {one: figure for one, figure in scores.items() if one.table == table and one.content_weight < 1}
+        shown += [next((one for one in (chosen, current) if one in mixed), advice.best_of(mixed))] if mixed else []
+    return shown
 
 
-def _row(weight: float, top: pd.DataFrame, asked: int, links: LinkTrial | None, distance: bool) -> dict[str, Any]:
-    precision = accuracy = None
-    if asked:
-        precision = float((top.src_label == top.dst_label).sum() / max(1, len(top)))
-        votes = top.assign(vote=1 / (top.score.clip(lower=0) + SLACK) if distance else top.score)
-        totals = votes.groupby(["src_number", "src_label", "dst_label"], as_index=False).vote.sum()
-        winners = totals.loc[totals.vote.round(DIGITS).groupby(totals.src_number).idxmax()]
-        accuracy = float((winners.src_label == winners.dst_label).sum() / asked)
-    return {
-        "content_weight": weight,
-        "precision_at_k": precision,
-        "knn_accuracy": accuracy,
-        "link_auc": links.auc(weight) if links else None,
-        "link_recall_at_k": links.recall(weight) if links else None,
-    }
+def _row(selection: Selection, figures: Figures) -> dict[str, Any]:
+    return {"table": selection.table, "content_weight": selection.content_weight} | _plain(figures)
 
 
-def _verdict(best: dict[str, Any], alone: dict[str, Any], criterion: str) -> str:
-    name, weight = CRITERIA[criterion], best["content_weight"]
-    if weight == 1:
-        return f"The links do not help on this data: content alone has the best {name}, {best[criterion]:.3f}."
-    helps = "help" if best[criterion] - alone[criterion] >= 0.01 else "make little difference"
-    return (
-        f"The links {helps} on this data: {name} is {best[criterion]:.3f} at content weight {weight}, "
-        f"against {alone[criterion]:.3f} for content alone."
-    )
-
-
-def _examples(nearest: pd.DataFrame, weight: float, job: Job) -> list[dict[str, Any]]:
-    sources = np.unique(nearest.src_number)
-    chosen = np.random.default_rng(job.settings.seed).choice(sources, min(EXAMPLES, len(sources)), replace=False)
-    examples = []
-    for _, rows in nearest[nearest.src_number.isin(chosen)].groupby("src_number"):
-        count = min(EXAMPLE_NEIGHBOURS, job.settings.top_k or 10)
-        lists = [top_at(rows, share, count, job.distance).to_dict("records") for share in (1.0, weight)]
-        examples.append({"vertex": rows.iloc[0].to_dict(), "by_content": lists[0], "by_hybrid": lists[1]})
-    return examples
+def _plain(figures: Figures) -> dict[str, Any]:
+    values = {name: figure and figure.value for name, figure in figures.items()}
+    return values | {f"{name}_interval": figure and figure.interval for name, figure in figures.items()}

@@ -1,17 +1,27 @@
 """Why one pair scores as it does."""
 
-from dataclasses import dataclass
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from hybridsim_spark.api import graph_of, opened
-from hybridsim_spark.engine.rows import score_rows, to_rows
-from hybridsim_spark.engine.selection import Selection
-from hybridsim_spark.job import Job
+from hybridsim_spark.arrays import Floats, Ints
+from hybridsim_spark.graph.neighborhoods import Encoded, Graph, Term
+from hybridsim_spark.graph.vertices import Vertices
+from hybridsim_spark.measures.fitting import Fitted, cells_of
+from hybridsim_spark.measures.names import title_of
+from hybridsim_spark.pipeline import Job, prepare
+from hybridsim_spark.scoring.hybrid import Blend
+from hybridsim_spark.scoring.pairs import content_scores
 
 LISTED = 10
+WIDEST = 60  # characters of a shown value
 
 
 class Neighbour(NamedTuple):
@@ -32,83 +42,142 @@ class Half:
 
 
 @dataclass(frozen=True)
+class FieldPart:
+    name: str
+    measure: str
+    weight: float  # its share of all weights
+    score: float
+    shared_terms: dict[str, float]  # the weightiest, each with its share of the field's match
+
+    @property
+    def part(self) -> float:
+        """What it adds to the content score."""
+        return self.weight * self.score
+
+
+@dataclass(frozen=True)
 class Explanation:
     content: float
     contextual: float
     combined: float
     forward: Half
     backward: Half
-    shared_terms: dict[str, float]  # the weightiest, each with its share of the match
+    fields: list[FieldPart]
+    shown: dict[Any, dict[str, Any]] = field(default_factory=dict)  # the `show` columns of each id that is named
 
     @property
     def neighbor(self) -> float:
         return self.forward.score
 
+    @property
+    def shared_terms(self) -> dict[str, float]:
+        """The weightiest, each with its share of the match. Those of several fields start with the field's name."""
+        if len(self.fields) == 1:
+            return self.fields[0].shared_terms
+        total = sum(abs(part.part) for part in self.fields) or 1.0
+        return _weightiest(
+            {
+                f"{part.name}: {term}": share * abs(part.part) / total
+                for part in self.fields
+                for term, share in part.shared_terms.items()
+            }
+        )
+
     def __str__(self) -> str:
-        lines = [f"{self.forward.vertex} and {self.forward.other}"]
+        lines = [f"{self._named(self.forward.vertex)} and {self._named(self.forward.other)}"]
         lines += [
             f"  {name:<11}{getattr(self, name):.6f}" for name in ("content", "neighbor", "contextual", "combined")
         ]
+        if self.fields[0].weight < 1:
+            lines += ["", "Content by field"]
+            lines += [f"  {x.score:.6f} x {x.weight:.3f} = {x.part:.6f}  {x.name} ({x.measure})" for x in self.fields]
         for half in (self.forward, self.backward):
-            lines += [
-                "",
-                f"{half.vertex} against the neighbours of {half.other} ({half.neighbours}): {half.score:.6f}",
-            ]
-            lines += [f"  {content:.6f} x {share:.3f}  {id}" for id, content, share in half.closest]
+            lines += ["", f"{half.vertex} against the neighbours of {half.other} ({half.neighbours}): {half.score:.6f}"]
+            lines += [f"  {content:.6f} x {share:.3f}  {self._named(id)}" for id, content, share in half.closest]
         if self.shared_terms:
-            lines += [
-                "",
-                "Shared terms",
-                *(f"  {share:4.0%}  {term}" for term, share in self.shared_terms.items()),
-            ]
+            lines += ["", "Shared terms", *(f"  {share:4.0%}  {term}" for term, share in self.shared_terms.items())]
         return "\n".join(lines)
+
+    def _named(self, id: Any) -> str:
+        values = [
+            " ".join(str(value).split())[:WIDEST] for value in self.shown.get(id, {}).values() if value is not None
+        ]
+        return f"{id} ({'; '.join(values)})" if values else str(id)
 
 
 def explain(vertices: Any, edges: DataFrame | None = None, *, pair: tuple[Any, Any], **settings: Any) -> Explanation:
-    """Return one pair's scores, the neighbours that add most to them, and the terms that the two share."""
+    """Return one pair's scores, each field's part, the neighbours that add most, and the terms that the two share."""
     inputs = graph_of(vertices, edges)
-    with opened(inputs._asdict(), settings) as (checked, stages):
-        return explain_pair(Job.prepare(inputs, checked, stages), *pair)
+    with opened(inputs._asdict(), settings) as (checked, tasks):
+        return explain_pair(prepare(inputs, checked, tasks), *pair)
 
 
 def explain_pair(job: Job, first: Any, second: Any) -> Explanation:
-    given = job.stages.spark.range(1).select(F.lit(str(first)).alias("src"), F.lit(str(second)).alias("dst"))
-    given = job.stages.keep(job.vertices.with_numbers(given, "src", "dst"))
-    job.vertices.require_known(given, "The pair", "src", "dst")
-    a, b = given.select("src_number", "dst_number").collect()[0]
-
-    # Each half is a mean of content scores, so those are all that is computed.
-    terms = job.corpus.edges.shares(job.vertices).where(F.col("owner").isin(a, b))
-    terms = terms.selectExpr(f"{a} + {b} - owner as src_number", "other as dst_number", "share")
-    terms = job.stages.keep(terms.unionAll(given.selectExpr("src_number", "dst_number", "0D as share")))
-    everything = Selection("content", 1.0, job.distance)
-    scored = score_rows(job.blocks, terms.select("src_number", "dst_number").distinct(), content_only=True)
-    terms = terms.join(to_rows(job.blocks, everything, scored).hint("merge"), ["src_number", "dst_number"], "inner")
-    terms = job.stages.keep(job.vertices.with_ids(terms, "src", "dst"))
-
-    itself = terms.where("share = 0").collect()[0]
-    forward = _half(terms.where(f"share > 0 and src_number = {a}"), itself.src, itself.dst, job.distance)
-    backward = _half(terms.where(f"share > 0 and src_number = {b}"), itself.dst, itself.src, job.distance)
-    contextual, weight = (forward.score + backward.score) / 2, job.settings.content_weight
-    shared = job.measure.shared(job.corpus, job.fitted, a, b)
-    total = sum(map(abs, shared.values()))
-    weightiest = {
-        term: value / total
-        for term, value in sorted(shared.items(), key=lambda item: (-item[1], item[0]))[: 2 * LISTED]
-    }
-    return Explanation(
-        itself.content,
-        contextual,
-        weight * itself.content + (1 - weight) * contextual,
-        forward,
-        backward,
-        weightiest,
-    )
+    vertices = job.corpus.vertices
+    show = tuple(dict.fromkeys(map(vertices.name_of, job.settings.show)))
+    explainer = _Explainer(vertices, job.graph, job.fields, show, job.settings.content_weight)
+    found = job.tasks.call("explain the pair", explainer, str(first), str(second))
+    return job.corpus.numbering.refuse(found, "The pair") if isinstance(found, str) else found
 
 
-def _half(terms: DataFrame, vertex: Any, other: Any, distance: bool) -> Half:
-    score, count = terms.agg(F.expr("sum(content * share)"), F.count("*")).collect()[0]
-    closest = terms.orderBy(F.expr("content" if distance else "-content * share"), "dst").select(
-        "dst", "content", "share"
-    )
-    return Half(vertex, other, score, count, [Neighbour(*row) for row in closest.take(LISTED)])
+@dataclass(frozen=True)
+class _Explainer:
+    """Each half is a mean of content scores, so those are all that is computed."""
+
+    vertices: Vertices
+    graph: Graph
+    fields: tuple[Fitted, ...]
+    show: tuple[str, ...]
+    content_weight: float
+
+    def __call__(self, *ids: str) -> Explanation | str:
+        """Return the explanation, or the id that no vertex has."""
+        pair = np.array([_number_of(self.vertices, id) for id in ids], np.int32)
+        if pair.min() < 0:
+            return ids[pair.argmin()]
+        parts = [self._part(fitted, pair) for fitted in self.fields]
+        (forward, near_second), (backward, near_first) = self._half(pair), self._half(pair[::-1])
+        terms = Blend(sum(part.part for part in parts), forward.score, backward.score)
+        contextual, combined = (Blend.of(table, self.content_weight)(terms) for table in ("contextual", "combined"))
+        shown = self._shown(np.concatenate([pair, near_first, near_second])) if self.show else {}
+        return Explanation(terms.content, contextual, combined, forward, backward, parts, shown)
+
+    def _scores(self, content: Encoded, vertex: int, others: Ints) -> Floats:
+        return content_scores(self.graph, content, others, np.full(len(others), vertex, np.int32))
+
+    def _part(self, fitted: Fitted, pair: Ints) -> FieldPart:
+        measure = fitted.measure
+        score = float(self._scores(Encoded((Term(1.0, fitted.rows, fitted.scorer),)), pair[0], pair[1:])[0])
+        cells = cells_of(self.vertices, fitted.source, pair, self.graph.edges if measure.reads_neighbors else None)
+        shared = {} if measure.marks_blanks and not score else measure.shared(cells, fitted.statistics)
+        total = sum(map(abs, shared.values())) or 1.0
+        terms = _weightiest({term: value / total for term, value in shared.items()})
+        return FieldPart(fitted.name, title_of(measure), fitted.weight, score, terms)
+
+    def _half(self, pair: Ints) -> tuple[Half, Ints]:
+        """Also return the numbers of the neighbours that it lists."""
+        shares = self.graph.edges.shares(pair[1:])
+        scores = self._scores(self.graph.content, pair[0], shares.indices)
+        best = np.argsort(scores if self.graph.scorer.distance else -scores * shares.data, kind="stable")[:LISTED]
+        columns = self.vertices.ids(shares.indices[best]).to_pylist(), scores[best].tolist(), shares.data[best].tolist()
+        vertex, other = self.vertices.ids(pair).to_pylist()
+        half = Half(vertex, other, float(scores @ shares.data), len(scores), list(map(Neighbour, *columns)))
+        return half, shares.indices[best]
+
+    def _shown(self, numbers: Ints) -> dict[Any, dict[str, Any]]:
+        rows = pa.record_batch(self.vertices.columns(numbers, self.show), list(self.show)).to_pylist()
+        return dict(zip(self.vertices.ids(numbers).to_pylist(), rows, strict=True))
+
+
+def _weightiest(shares: dict[str, float]) -> dict[str, float]:
+    return dict(sorted(shares.items(), key=lambda item: (-item[1], item[0]))[: 2 * LISTED])
+
+
+def _number_of(vertices: Vertices, id: str) -> int:
+    """Return −1 for an id that no vertex has. As in a table, 7.0 may stand for 7."""
+    ids = pa.chunked_array([batch["id"] for batch in vertices.order.batches()])
+    for text in (id, re.sub(r"^(-?[0-9]+)[.]0+$", r"\1", id)):
+        with suppress(pa.ArrowInvalid):
+            if (number := pc.index(ids, pa.scalar(text).cast(ids.type)).as_py()) >= 0:
+                return number
+    return -1

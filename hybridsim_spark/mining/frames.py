@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame, SparkSession
 from hybridsim_spark.errors import RunError
 from hybridsim_spark.spark.stages import Stages
 
+GRAPH_ALGORITHMS = ("components", "label-propagation")
 PROPAGATION_STEPS = 10
 
 

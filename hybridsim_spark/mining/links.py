@@ -1,140 +1,149 @@
 """Link prediction on held-out edges, with Adamic–Adar as the baseline that uses links alone."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from pyspark.sql import DataFrame, Window
-from pyspark.sql import functions as F
-from scipy import stats
+from scipy import sparse
 
-from hybridsim_spark import measures
-from hybridsim_spark.arrays import Floats, pair_keys
-from hybridsim_spark.engine.census import Sample
-from hybridsim_spark.engine.rows import score_rows, to_rows
-from hybridsim_spark.engine.selection import DIGITS, Selection
-from hybridsim_spark.job import Job
-from hybridsim_spark.mining.neighbours import nearest_at_any, top_at
+from hybridsim_spark import measures, planner
+from hybridsim_spark.arrays import Floats, Ints, frozen, owners, pair_keys, renumbered, run_bounds, spans, split_keys
+from hybridsim_spark.graph.edges import Edges
+from hybridsim_spark.graph.holdout import Fold, without
+from hybridsim_spark.graph.neighborhoods import Graph
+from hybridsim_spark.kernels.topk import best_of_rows
+from hybridsim_spark.mining.figures import Figure
+from hybridsim_spark.mining.neighbours import Nearest, full_graph, judged
+from hybridsim_spark.pipeline import Job
+from hybridsim_spark.scoring.lists import Scored
+from hybridsim_spark.scoring.output import Layout
+from hybridsim_spark.scoring.pairs import score_pairs
+from hybridsim_spark.scoring.rules import Rules
+from hybridsim_spark.scoring.selection import Selection
 
 HELD_OUT = 0.15
 TESTED = 10_000  # the most held-out edges, and as many non-edges, that the AUC is taken on
-ENDS = ["src_number", "dst_number"]
+PATH_BYTES = 200  # the working memory for a path of two edges
+
+
+class LinkFigures(NamedTuple):
+    link_auc: Figure | None
+    link_recall_at_k: Figure | None
+
+
+class Tested(NamedTuple):
+    """Held-out edges, and pairs that no edge joins."""
+
+    scored: Scored
+    linked: np.ndarray
+    adamic_adar: Floats
+
+    def auc(self, closeness: Floats) -> Figure | None:
+        return Figure.auc(closeness[self.linked], closeness[~self.linked])
+
+    def frame(self, selection: Selection) -> pd.DataFrame:
+        ends = {"src_number": self.scored.src, "dst_number": self.scored.dst, "linked": self.linked}
+        scores = Layout(replace(selection, k=None), None).score_columns(self.scored)
+        return pd.DataFrame(ends | scores | {"adamic_adar": self.adamic_adar})
+
+
+class LinkTrial(NamedTuple):
+    tested: Tested
+    figures: list[LinkFigures]  # for each selection
+    adamic_adar: LinkFigures
+
+
+def try_links(whole: Job, selections: Sequence[Selection], k: int) -> LinkTrial | None:
+    """Remove some edges, then see how well the rest of the graph finds them. None if there are too few."""
+    edges, settings, tasks = whole.corpus.edges, whole.settings, whole.tasks
+    fold = Fold(settings.seed, 0, HELD_OUT)
+    few = fold._replace(high=min(HELD_OUT, TESTED / max(1, edges.count)))
+    held = np.concatenate(tasks.run("pick held-out edges", partial(_edges_in, edges, few), whole.corpus.blocks))
+    if not len(held):
+        return None
+    (remaining,) = without(edges, [fold], tasks)
+    corpus = replace(whole.corpus, await_edges=lambda: remaining, settings=replace(settings, exclude_linked=True))
+    job = Job(corpus, measures.fit_content(corpus), whole.inputs)  # a graph measure must not see them either
+
+    hits = partial(_hits, edges, fold, _AdamicAdar(remaining, settings.task_bytes), job.rules, k)
+    pieces = judged(job, job.rules, selections, hits, settings.sample)
+    hidden, baseline, *found = np.hstack([np.empty((2 + len(selections), 0), int), *pieces])
+    graph = full_graph(job, 2 * len(held) * planner.pair_seconds(job.graph))
+    tested = tasks.call("score held-out edges and non-edges", _test, graph, edges, held[:TESTED], settings.seed)
+    figures = [
+        LinkFigures(tested.auc(selection.closeness(tested.scored)), Figure.ratio(own, hidden))
+        for selection, own in zip(selections, found, strict=True)
+    ]
+    return LinkTrial(tested, figures, LinkFigures(tested.auc(tested.adamic_adar), Figure.ratio(baseline, hidden)))
+
+
+def _arcs(edges: Edges, numbers: Ints) -> Ints:
+    """The keys of the vertices' edges."""
+    links = edges.links(numbers)
+    return pair_keys(numbers[owners(links.indptr)], links.indices)
+
+
+def _edges_in(edges: Edges, fold: Fold, block: range) -> Ints:
+    src, dst = split_keys(_arcs(edges, np.arange(block.start, block.stop)))
+    return pair_keys(src, dst)[(src < dst) & fold.holds(src, dst)]
+
+
+def _test(graph: Graph, edges: Edges, held: Ints, seed: int) -> Tested:
+    ends = np.sort(np.random.default_rng(seed).integers(graph.size, size=(2, 2 * len(held) + 100)), axis=0)
+    drawn = pd.unique(pair_keys(*ends[:, ends[0] != ends[1]]))
+    others = drawn[~np.isin(drawn, _arcs(edges, np.unique(split_keys(drawn)[0])))][: len(held)]
+    src, dst = split_keys(np.concatenate([held, others]))
+    baseline = _AdamicAdar(graph.edges, graph.task_bytes).of_pairs(src, dst)
+    return Tested(score_pairs(graph, src, dst), np.arange(len(src)) < len(held), baseline)
 
 
 @dataclass(frozen=True)
-class LinkTrial:
-    tested: pd.DataFrame  # held-out edges and non-edges: linked, content, contextual, adamic_adar
-    hidden: pd.DataFrame  # the sampled vertices' held-out edges
-    nearest: pd.DataFrame  # their nearest vertices that no remaining edge joins them to
-    nearest_by_links: pd.DataFrame
-    k: int
-    distance: bool
+class _AdamicAdar:
+    """The sum of 1 / ln(degree) over the neighbours that two vertices share."""
 
-    def auc(self, weight: float) -> float | None:
-        return self._auc(
-            (weight * self.tested.content + (1 - weight) * self.tested.contextual) * (-1 if self.distance else 1)
-        )
+    edges: Edges
+    task_bytes: int
 
-    def recall(self, weight: float) -> float | None:
-        return self._recall(top_at(self.nearest, weight, self.k, self.distance))
+    def of_pairs(self, src: Ints, dst: Ints) -> Floats:
+        pieces = spans(self.edges.degrees(src) + self.edges.degrees(dst), self.task_bytes / PATH_BYTES)
+        shared = (self._links(src[rows]).multiply(self._links(dst[rows])).tocsr() for rows in pieces)
+        return np.concatenate([self._weighted(middles).sum(axis=1) for middles in shared])
 
-    def baseline(self) -> dict[str, float | None]:
-        return {
-            "link_auc": self._auc(self.tested.adamic_adar),
-            "link_recall_at_k": self._recall(self.nearest_by_links),
-        }
+    def best(self, sources: Ints, rules: Rules, k: int) -> Iterator[tuple[Ints, Ints]]:
+        """Yield the sources' top k, as places among the sources and dst."""
+        first = self._weighted(self._links(sources))
+        paths = np.bincount(owners(first.indptr), self.edges.degrees(first.indices), len(sources))
+        for span in spans(paths, self.task_bytes / PATH_BYTES):
+            steps = first[span]
+            middles = renumbered(steps.indices, steps.shape[1])[0]
+            scores = (steps[:, middles] @ self._links(middles)).sorted_indices()
+            rows, dst = span.start + owners(scores.indptr), scores.indices.astype(np.int32)
+            kept = np.flatnonzero(rules.allow(sources[rows], dst))
+            kept = kept[best_of_rows(run_bounds(rows[kept]), frozen(scores.data[kept]), min(k, len(kept)))]
+            yield rows[kept], dst[kept]
 
-    def _auc(self, closeness: Floats) -> float | None:
-        linked = self.tested.linked.to_numpy()
-        edges, others = linked.sum(), (~linked).sum()
-        if not edges or not others:
-            return None
-        return float(
-            (stats.rankdata(np.round(closeness, DIGITS))[linked].sum() - edges * (edges + 1) / 2) / (edges * others)
-        )
+    def _links(self, numbers: Ints) -> sparse.csr_array:
+        links = self.edges.links(numbers)
+        return sparse.csr_array((np.ones(links.nnz), links.indices, links.indptr), links.shape, copy=True)
 
-    def _recall(self, found: pd.DataFrame) -> float | None:
-        return len(self.hidden.merge(found[ENDS])) / len(self.hidden) if len(self.hidden) else None
+    def _weighted(self, middles: sparse.csr_array) -> sparse.csr_array:
+        worth = 1 / np.log(np.maximum(self.edges.degrees(middles.indices), 2))
+        return sparse.csr_array((worth, middles.indices, middles.indptr), middles.shape)
 
 
-def try_links(whole: Job, sample: Sample, weights: list[float], k: int) -> LinkTrial | None:
-    """Remove some edges, then see how well the rest of the graph finds them. None if there are too few."""
-    edges, stages = whole.corpus.edges, whole.stages
-    draw = F.pmod(F.xxhash64("low", "high", F.lit(whole.settings.seed)), F.lit(2**30)) / 2**30
-    held = (
-        edges.frame.withColumn("draw", draw)
-        .where(F.col("draw") < HELD_OUT)
-        .selectExpr("low as src_number", "high as dst_number", "draw")
-    )
-    positives: pd.DataFrame = held.orderBy("draw", *ENDS).limit(TESTED).select(*ENDS).toPandas()
-    if positives.empty:
-        return None
-    remaining = replace(
-        edges,
-        frame=stages.keep(edges.frame.where(draw >= HELD_OUT)),
-        count=round(edges.count * (1 - HELD_OUT)),
-    )
-    corpus = replace(whole.corpus, edges=remaining, settings=replace(whole.settings, exclude_linked=True))
-    job = replace(
-        whole, corpus=corpus, fitted=measures.fit(whole.measure, corpus)
-    )  # a graph measure must not see them either
+def _hits(
+    edges: Edges, fold: Fold, baseline: _AdamicAdar, rules: Rules, k: int, sources: Ints, lists: Iterator[Nearest]
+) -> Ints:
+    """Count each source's hidden edges: all, those that Adamic–Adar finds, and those on each of its lists."""
+    arcs = _arcs(edges, sources)
+    hidden = arcs[fold.holds(*split_keys(arcs))]
 
-    pairs = pd.concat([positives.assign(linked=True), _non_edges(whole, len(positives)).assign(linked=False)])
-    listed = stages.keep(_frame(job, pairs[ENDS]))
-    scores = to_rows(job.blocks, Selection("combined", 0.5, job.distance), score_rows(job.blocks, listed)).toPandas()
-    arcs = _weighted_arcs(job)
-    tested = (
-        pairs.merge(scores).merge(_adamic_adar_of(listed, arcs).toPandas(), how="left").fillna({"adamic_adar": 0.0})
-    )
+    def count(rows: Ints, dst: Ints) -> Ints:
+        return np.bincount(rows[np.isin(pair_keys(sources[rows], dst), hidden)], minlength=len(sources))
 
-    sampled = stages.keep(sample.of(job.vertices.frame).withColumnRenamed("number", "src_number"))
-    hidden = held.selectExpr("stack(2, src_number, dst_number, dst_number, src_number) as (src_number, dst_number)")
-    hidden = hidden.join(sampled, "src_number", "left_semi")
-    nearest = nearest_at_any(job, sample, weights, k).toPandas()
-    return LinkTrial(tested, hidden.toPandas(), nearest, _adamic_adar_top(sampled, arcs, k).toPandas(), k, job.distance)
-
-
-def _frame(job: Job, pairs: pd.DataFrame) -> DataFrame:
-    return job.stages.spark.createDataFrame(pairs, "src_number int, dst_number int")
-
-
-def _non_edges(job: Job, count: int) -> pd.DataFrame:
-    draws = np.sort(
-        np.random.default_rng(job.settings.seed).integers(job.vertices.size, size=(2 * count + 100, 2)),
-        axis=1,
-    )
-    drawn = pd.DataFrame(draws[draws[:, 0] != draws[:, 1]], columns=ENDS).drop_duplicates()
-    edges = job.corpus.edges.frame.selectExpr("low as src_number", "high as dst_number")
-    linked = edges.join(_frame(job, drawn), ENDS, "left_semi").toPandas()
-    keys = [pair_keys(pairs.src_number.to_numpy(int), pairs.dst_number.to_numpy(int)) for pairs in (drawn, linked)]
-    return drawn[~np.isin(keys[0], keys[1])].head(count)
-
-
-def _weighted_arcs(job: Job) -> DataFrame:
-    """Each edge both ways, as end and middle, with 1 / ln(the middle's degree)."""
-    arcs = job.corpus.edges.arcs.selectExpr("owner as `end`", "other as middle")
-    degrees = arcs.groupBy("middle").agg(F.expr("1 / ln(greatest(count(*), 2)) as worth"))
-    return job.stages.keep(arcs.join(degrees.hint("merge"), "middle", "inner"))
-
-
-def _at(arcs: DataFrame, end: str) -> DataFrame:
-    return arcs.select(F.col("end").alias(end), "middle", *(["worth"] if end == "src_number" else [])).hint("merge")
-
-
-def _adamic_adar_of(pairs: DataFrame, arcs: DataFrame) -> DataFrame:
-    paths = pairs.join(_at(arcs, "src_number"), "src_number", "inner").join(
-        _at(arcs, "dst_number"), ["dst_number", "middle"], "inner"
-    )
-    return paths.groupBy(*ENDS).agg(F.sum("worth").alias("adamic_adar"))
-
-
-def _adamic_adar_top(sources: DataFrame, arcs: DataFrame, k: int) -> DataFrame:
-    paths = sources.join(_at(arcs, "src_number"), "src_number", "inner").join(
-        _at(arcs, "dst_number"), "middle", "inner"
-    )
-    scores = paths.where("src_number != dst_number").groupBy(*ENDS).agg(F.round(F.sum("worth"), DIGITS).alias("score"))
-    unlinked = scores.join(
-        arcs.selectExpr("`end` as src_number", "middle as dst_number").hint("merge"), ENDS, "left_anti"
-    )
-    place = F.row_number().over(Window.partitionBy("src_number").orderBy(F.desc("score"), "dst_number"))
-    return unlinked.withColumn("place", place).where(F.col("place") <= k).select(*ENDS)
+    everything = np.bincount(np.searchsorted(sources, split_keys(hidden)[0]), minlength=len(sources))
+    by_links = sum(count(rows, dst) for rows, dst in baseline.best(sources, rules, k))
+    return np.array([everything, by_links, *(count(rows, dst) for rows, dst, _ in lists)])

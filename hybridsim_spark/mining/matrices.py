@@ -10,6 +10,7 @@ from scipy import sparse as scipy_sparse
 from hybridsim_spark.arrays import Floats, Ints, offsets
 from hybridsim_spark.columns import find, quoted
 from hybridsim_spark.errors import InputError
+from hybridsim_spark.mining.affinity import affinities, merged
 from hybridsim_spark.settings import convert
 
 Kind = Literal["affinity", "distance"]
@@ -57,7 +58,7 @@ def to_matrix(
 
     top = 1.0 if distance else max(1.0, values.max(initial=0))
     if kind == "affinity":
-        values = np.exp(-values / (np.abs(values).mean() or 1)) if distance and len(values) else np.maximum(values, 0)
+        values = affinities(values, np.abs(values).sum() / max(1, len(values)) if distance else None)
         own, missing = top, 0.0
     else:
         values = np.maximum(values if distance else top - values, 0)
@@ -100,7 +101,4 @@ def _symmetric(rows: pd.DataFrame, index: pd.Index) -> tuple[Ints, Ints, Floats]
     src, dst = index.get_indexer(rows.src), index.get_indexer(rows.dst)
     for stranger in [*rows.src[src < 0][:1], *rows.dst[dst < 0][:1]]:
         raise InputError(f'The table has the id "{stranger}", which is not in ids.')
-    scores = np.tile(rows.score.to_numpy(float), 2)
-    both = pd.DataFrame({"src": np.append(src, dst), "dst": np.append(dst, src), "score": scores})
-    means = both[both.src != both.dst].groupby(["src", "dst"], as_index=False).mean()
-    return means.src.to_numpy(), means.dst.to_numpy(), means.score.to_numpy()
+    return merged(np.append(src, dst), np.append(dst, src), np.tile(rows.score.to_numpy(float), 2))

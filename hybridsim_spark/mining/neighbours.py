@@ -1,45 +1,140 @@
-"""A sample's nearest neighbours at many content weights at once."""
+"""A sample's exact lists under many selections at once, from one pass over its pairs."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-import pandas as pd
-from pyspark.sql import DataFrame
 
-from hybridsim_spark.arrays import Flags
-from hybridsim_spark.engine.blocks import Plan
-from hybridsim_spark.engine.census import Sample
-from hybridsim_spark.engine.direct import by_slice, marked
-from hybridsim_spark.engine.rows import to_rows
-from hybridsim_spark.engine.selection import DIGITS, Scored, Selection, Tile
-from hybridsim_spark.job import Job
-from hybridsim_spark.spark.post import Letter
+from hybridsim_spark import planner
+from hybridsim_spark.arrays import Floats, Ints, draws, frozen
+from hybridsim_spark.graph.neighborhoods import Graph
+from hybridsim_spark.graph.roles import pair_rules
+from hybridsim_spark.kernels.blends import push_blends
+from hybridsim_spark.kernels.topk import EMPTY, Heaps
+from hybridsim_spark.pipeline import Job
+from hybridsim_spark.scoring.hybrid import Blend
+from hybridsim_spark.scoring.routes import Route, tiles
+from hybridsim_spark.scoring.rules import Rules
+from hybridsim_spark.scoring.selection import Selection
+from hybridsim_spark.settings import Table
 
+R = TypeVar("R")
 
-def nearest_at_any(job: Job, sample: Sample, weights: Sequence[float], k: int) -> DataFrame:
-    """Return the rows that are in a sampled source's top k at any of the content weights."""
-    selections = [Selection("combined", weight, job.distance, k) for weight in weights]
-    picked = job.exact.sampled(partial(_pick, job.blocks.plan, selections), sample)
-    merged = job.blocks.post.deliver(partial(_merge, selections), job.blocks.layout.slices, picked)
-    return to_rows(job.blocks, replace(selections[0], k=None), merged)
-
-
-def top_at(rows: pd.DataFrame, weight: float, k: int, distance: bool) -> pd.DataFrame:
-    """Of `nearest_at_any`'s rows, keep the top k at one weight, closest first, with their `score`."""
-    rows = rows.assign(score=weight * rows.content + (1 - weight) * rows.contextual)
-    rows = rows if distance else rows[rows.score > 1e-12]
-    order = np.lexsort((rows.dst_number, rows.score.round(DIGITS) * (1 if distance else -1), rows.src_number))
-    return rows.iloc[order].groupby("src_number").head(k)
+WEIGHTS = [step / 10 for step in range(11)]
+SAMPLE_SECONDS, LEAST_SAMPLE = 60, 500  # on a large graph, the sample shrinks to about this much core time
+BLENDING_NANOSECONDS = 15  # for a pair, under all selections
+HEAP_BYTES = 64  # for each place of a list, until it is judged
 
 
-def _pick(plan: Plan, selections: list[Selection], tile: Tile) -> Iterator[Letter]:
-    chosen: Flags = np.logical_or.reduce([marked(plan, selection, tile) for selection in selections])
-    return by_slice(plan, tile.take(chosen))
+class Nearest(NamedTuple):
+    """Some sources' lists under one selection: pairs that are grouped by row, closest first."""
+
+    rows: Ints  # places among the sources
+    dst: Ints
+    scores: Floats
 
 
-def _merge(selections: list[Selection], slice_: int, parts: Iterable[Scored]) -> Iterator[Letter]:
-    scored = Scored.concatenate(list(parts))
-    kept = Scored.concatenate([best for selection in selections for best in selection.reduce([scored])])
-    yield Letter("scored", slice_, kept.take(np.unique(kept.keys, return_index=True)[1]))
+Judge = Callable[[Ints, Iterator[Nearest]], R]
+
+
+def hybrids(job: Job) -> list[Selection]:
+    """Each table that has a content weight, at each of WEIGHTS."""
+    tables: list[Table] = ["combined", "profile"] if job.has_profile else ["combined"]
+    return [replace(job.selection(table), content_weight=weight) for table in tables for weight in WEIGHTS]
+
+
+def every_source(job: Job) -> Rules:
+    """The job's pair rules, without its list of sources."""
+    if job.inputs.sources is None:
+        return job.rules
+    return pair_rules(job.corpus, None, job.inputs.targets, job.graph.scorer.components)
+
+
+def full_graph(job: Job, seconds: float) -> Graph:
+    """The graph with any surroundings, for work that takes so long unless content scores are cached."""
+    return job.exact_for("profile" if job.has_profile else "combined").graph_for(seconds)
+
+
+def judged(job: Job, rules: Rules, selections: Sequence[Selection], judge: Judge[R], most: int) -> list[R]:
+    """Sample at most `most` of the sources, and call `judge` in a task on each piece of the sample.
+
+    It gets the piece's ascending numbers, and their lists under each selection. All selections have one k.
+    """
+    first, sources, tasks = selections[0], max(1.0, rules.sources), job.tasks
+    direct = Route("direct", job.graph, Blend.of("combined", 0.5))
+    each = (planner.seconds(direct, rules, first) + rules.pairs * BLENDING_NANOSECONDS * 1e-9) / sources + 1e-9
+    size = min(most, math.ceil(sources), max(LEAST_SAMPLE, int(SAMPLE_SECONDS / each)))
+    graph = full_graph(job, size * each)
+    sample = tasks.call("draw a sample", _sample, rules, size, job.settings.seed)
+
+    depth = min(first.k or graph.size, graph.size)
+    fitting = _capacity(graph, HEAP_BYTES * depth * len(selections))
+    count = max(math.ceil(len(sample) / fitting), planner.task_count(size * each, tasks.cores))
+    pieces = [piece for piece in np.array_split(sample, count) if len(piece)]
+    return tasks.run(
+        "rank a sample at each weight", partial(_judged, _Search(graph, rules, selections, depth), judge), pieces
+    )
+
+
+def _sample(rules: Rules, size: int, seed: int) -> Ints:
+    sources = rules.members(None, "sources")
+    return np.sort(sources[np.argsort(draws(sources, seed), kind="stable")[:size]])
+
+
+def _capacity(graph: Graph, extra: int = 0) -> int:
+    return graph.capacity(extra=extra + (graph.surroundings.row_bytes if graph.surroundings else 0))
+
+
+@dataclass(frozen=True)
+class _Search:
+    graph: Graph
+    rules: Rules
+    selections: Sequence[Selection]
+    depth: int
+
+    def __call__(self, sources: Ints) -> Iterator[Nearest]:
+        blends = len(self.selections)
+        heaps = Heaps.empty(np.ones(len(sources) * blends, bool), self.depth, self.selections[0].floor, np.float64)
+        targets, step = self.rules.members(None, "targets"), _capacity(self.graph)
+        for start in range(0, len(targets), step):
+            self._push(sources, targets[start : start + step], heaps)
+        for i, selection in enumerate(self.selections):
+            partners, values = heaps.partners[i::blends], heaps.values[i::blends]
+            order = np.lexsort((partners, -values))
+            partners, values = np.take_along_axis(partners, order, 1), np.take_along_axis(values, order, 1)
+            filled = partners != EMPTY
+            yield Nearest(np.nonzero(filled)[0], partners[filled], selection.sign * values[filled])
+
+    def _push(self, sources: Ints, targets: Ints, heaps: Heaps) -> None:
+        weights = frozen(np.array([selection.closeness for selection in self.selections]).T)
+        near, far = self.rules.roles(sources), self.rules.roles(targets, with_links=False)
+        around = self.graph.surroundings if weights[-1].any() else None
+        span, others = None, None
+        for tile in tiles(self.graph, sources, targets):
+            surroundings = tile.content  # which has no weight
+            if around:
+                if tile.targets != span:
+                    span, others = tile.targets, around[targets[tile.targets]]
+                surroundings = around.scorer.matrix(others, around[sources[tile.queries]])
+            content, forward, backward, surroundings = map(
+                frozen, (tile.content, tile.forward, tile.backward, surroundings)
+            )
+            push_blends(
+                content,
+                forward,
+                backward,
+                surroundings,
+                weights,
+                tile.queries.start,
+                near,
+                tile.targets.start,
+                far,
+                heaps,
+            )
+
+
+def _judged(search: _Search, judge: Judge[R], sources: Ints) -> R:
+    return judge(sources, search(sources))

@@ -12,39 +12,42 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-BLUE, ORANGE, GREY = "#1f5fa8", "#c8600a", "#667085"
+from hybridsim_spark.mining.advice import OBJECTIVES
+from hybridsim_spark.scoring.hybrid import Blend
+from hybridsim_spark.scoring.lists import Scored
+
+BLUE, GREEN, ORANGE, GREY = "#1f5fa8", "#1b8a5a", "#c8600a", "#667085"
 STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "font.size": 10,
     "svg.hashsalt": "hybridsim",
 }
-NAMES = {
-    "knn_accuracy": "Nearest-neighbour accuracy",
-    "precision_at_k": "Precision at {k}",
-    "link_auc": "Link AUC",
-    "link_recall_at_k": "Link recall at {k}",
-}
+LINES = {"by_content_weight": (BLUE, "o-"), "profile_by_content_weight": (GREEN, "s-")}
 
 
 def render(figures: dict[str, Any], tested: pd.DataFrame | None, examples: list[dict[str, Any]]) -> str:
-    rows = figures["by_content_weight"]
-    names = {key: name.format(k=figures["k"]) for key, name in NAMES.items() if rows[0][key] is not None}
+    rows = [row for key in LINES for row in figures[key]]
+    names = {
+        key: name[0].upper() + name[1:].format(k=figures["k"])
+        for key, name in OBJECTIVES.items()
+        if all(row[key] is not None for row in rows)
+    }
     with rc_context(STYLE):
         quality = {name: _image(_quality(figures, key, name)) for key, name in names.items()}
-        weights = {
-            "Content alone": 1.0,
-            f"Hybrid, content weight {figures['example_weight']}": figures["example_weight"],
-        }
-        spreads = (
-            {} if tested is None else {name: _image(_spread(tested, weight, name)) for name, weight in weights.items()}
-        )
+        shown = [] if tested is None else [row for row in figures["concentration"] if row["table"] != "neighbor"]
+        spreads = {_heading(row): _image(_spread(tested, row)) for row in shown}
     baseline = figures["adamic_adar"] or {}
-    beaten = [
-        names[key] for key, value in baseline.items() if value is not None and value > max(row[key] for row in rows)
-    ]
+    beaten = [name for key, name in names.items() if (baseline.get(key) or 0) > max(row[key] for row in rows)]
     template = jinja2.Environment(autoescape=True).from_string((files(__package__) / "page.html").read_text("utf-8"))
-    return template.render(**figures, names=names, quality=quality, spreads=spreads, beaten=beaten, examples=examples)
+    more = {"rows": rows, "names": names, "quality": quality, "spreads": spreads, "beaten": beaten}
+    return template.render(**figures, **more, examples=examples, heading=_heading)
+
+
+def _heading(row: dict[str, Any]) -> str:
+    return (
+        "Content alone" if row["content_weight"] == 1 else f"{row['table'].title()}, weight {row['content_weight']:g}"
+    )
 
 
 def _axes(title: str, label: str) -> Axes:
@@ -55,20 +58,24 @@ def _axes(title: str, label: str) -> Axes:
 
 
 def _quality(figures: dict[str, Any], key: str, name: str) -> Axes:
-    axes, rows = (
-        _axes(name, "Content weight (1 is content alone)"),
-        pd.DataFrame(figures["by_content_weight"]),
-    )
-    axes.plot(rows.content_weight, rows[key], "o-", color=BLUE, markersize=4, label="Hybrid")
-    axes.axvline(figures["recommended_content_weight"], color=GREY, linestyle=":", label="Recommended")
+    axes, chosen = _axes(name, "Content weight (1 is content alone)"), figures["recommendation"]
+    for line, (colour, marks) in LINES.items():
+        if len(rows := pd.DataFrame(figures[line])):
+            axes.plot(rows.content_weight, rows[key], marks, color=colour, markersize=4, label=rows.table[0].title())
+            low, high = np.array(list(rows[f"{key}_interval"])).T
+            axes.fill_between(rows.content_weight, low, high, color=colour, alpha=0.15, linewidth=0)
+    ring: dict[str, Any] = {"markersize": 11, "color": "black", "fillstyle": "none", "label": "Recommended"}
+    axes.plot([chosen["content_weight"]], [chosen[key]], "o", **ring)
     if (baseline := (figures["adamic_adar"] or {}).get(key)) is not None:
         axes.axhline(baseline, color=ORANGE, linestyle="--", label="Adamic–Adar")
     axes.legend(frameon=False)
     return axes
 
 
-def _spread(tested: pd.DataFrame, weight: float, name: str) -> Axes:
-    axes, scores = _axes(name, "Score"), weight * tested.content + (1 - weight) * tested.contextual
+def _spread(tested: pd.DataFrame, row: dict[str, Any]) -> Axes:
+    ends, halves = (tested.src_number, tested.dst_number), (tested.neighbor, 2 * tested.contextual - tested.neighbor)
+    terms = Scored(*ends, tested.content, *halves, tested.get("surroundings"))
+    axes, scores = _axes(_heading(row), "Score"), Blend.of(row["table"], row["content_weight"])(terms)
     low, high = np.quantile(scores, [0, 0.995])
     bins = list(np.linspace(low, high if high > low + 1e-9 * (1 + abs(low)) else low + 1, 31))
     for linked, colour, label in ((False, GREY, "Unlinked pairs"), (True, BLUE, "Held-out edges")):

@@ -11,7 +11,7 @@ from importlib import import_module
 if __name__ == "__main__":
     # Spark puts its archives first, and Python compiles what it takes from them anew each time.
     sys.path.sort(key=lambda entry: entry.endswith((".zip", ".jar")))
-    import_module("hybridsim_spark.job")
+    import_module("hybridsim_spark.pipeline")
     import_module("numba.core.registry").cpu_target.target_context.refresh()  # as before a first kernel
     gc.freeze()  # the daemon collects garbage after every task
     runpy.run_module("pyspark.daemon", run_name="__main__")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from hybridsim_spark.job import Inputs, Job
 from pyspark.ml.feature import MinHashLSH
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import DataFrame, SparkSession
@@ -13,7 +14,6 @@ from sklearn.metrics import normalized_mutual_info_score
 from hybridsim_spark import cluster, evaluate
 from hybridsim_spark.cli.config import CommandSettings
 from hybridsim_spark.cli.session import session
-from hybridsim_spark.job import Inputs, Job
 from hybridsim_spark.settings import Settings, Table
 from hybridsim_spark.spark.stages import Stages
 from hybridsim_spark.spark.workers import workers

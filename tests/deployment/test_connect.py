@@ -28,6 +28,13 @@ try:
     hybrid_similarity(*few, content="text", measure=lambda a, b: float("nan"))
 except InputError as error:
     print(error)
+
+# As on serverless Spark.
+def forbidden(*arguments, **keywords):
+    raise NotImplementedError
+for name in ("persist", "cache", "localCheckpoint", "checkpoint"):
+    setattr(type(few[0]), name, forbidden)
+print("work_dir", cluster(*few, **text, clusters=2, work_dir=f"{output}/work").count())
 """
 
 
@@ -49,3 +56,4 @@ def test_the_python_calls(graph, local_rows, tmp_path):
 
     pd.testing.assert_frame_equal(table(tmp_path), local_rows, check_exact=True)
     assert "lsh 2\nclassify a\ncluster [0, 0, 1]\nThe measure gave nan" in printed
+    assert "work_dir 3" in printed

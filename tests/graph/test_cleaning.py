@@ -1,33 +1,39 @@
 import logging
 
+import numpy as np
 import pytest
 
 from hybridsim_spark import InputError
-from hybridsim_spark.graph import clean_edges, number_vertices
+from hybridsim_spark.graph.cleaning import clean_edges, edge_rows
+from hybridsim_spark.graph.numbering import number_vertices
 from hybridsim_spark.settings import Settings
 from hybridsim_spark.spark.stages import Stages
+from hybridsim_spark.spark.tasks import Tasks
+from hybridsim_spark.storage import files_in
 
 BIG = 2**53
 
 
 def cleaned(spark, ids, edges, **settings):
     """Take SQL for the rows of both tables. Return the edges, and each neighbour's share by ids."""
-    stages = Stages(spark)
-    vertices = number_vertices(spark.sql(f"select explode(array({ids})) as id"), "id", [], stages)
+    tasks, checked = Tasks(Stages(spark)), Settings(**settings)
+    numbering = number_vertices(spark.sql(f"select explode(array({ids})) as id"), "id", [], tasks)
     table = spark.sql(f"values {edges}")
     table = table.toDF(*["src", "dst", "w"][: len(table.columns)])
-    found = clean_edges(table, vertices, Settings(**settings), stages)
-    names = dict(vertices.frame.select("number", "id").collect())
-    return found, {(names[a], names[b]): share for a, b, share in found.shares(vertices).collect() if a != b}
+    found = clean_edges(edge_rows(table, checked, None), numbering, checked)
+    with files_in(tasks.folder):
+        numbers = np.arange(numbering.vertices.size, dtype=np.int32)
+        names, shares = numbering.vertices.ids(numbers).to_pylist(), found.shares(numbers).todok()
+    return found, {(names[a], names[b]): share for (a, b), share in shares.items() if a != b}
 
 
 def test_repeats_loops_and_unknown_ends(spark, caplog):
     with caplog.at_level(logging.WARNING):
-        edges, shares = cleaned(spark, "1, 2, 3, 4", "(1,2), (1,2), (2,1), (3,2), (3,3), (1,9), (null,1)")
+        edges, shares = cleaned(spark, "1, 2, 3, 4", "(1,2), (1,2), (2,1), (3,2), (3,3), (1,9), (null,1), (9,2)")
 
-    assert (edges.count, edges.self_loops, edges.dangling, edges.isolated) == (2, 1, 2, 1)
+    assert (edges.count, edges.self_loops, edges.dangling, edges.isolated) == (2, 1, 3, 1)
     assert shares == {(1, 2): 1, (2, 1): 0.5, (2, 3): 0.5, (3, 2): 1}
-    assert len(caplog.records) == 1
+    assert [record.message.partition("commonest: ")[2] for record in caplog.records] == ['"9" (2), "null" (1).']
 
 
 @pytest.mark.parametrize(
@@ -63,15 +69,29 @@ def test_weights_add_up_and_the_larger_direction_counts(spark, direction, shares
     [
         ("1, 2, 2", "(1, 2)", {}, 'The id "2" is in 2 rows'),
         ("1, null", "(1, 2)", {}, 'id column "id" is null'),
-        ("'a', 'b'", "('A', 'B')", {}, r"\('A', 'B'\).* Vertex ids: 'a', 'b'.*--allow-dangling"),
+        ("'a', 'b'", "('A', 'B')", {}, r"commonest: .A. \(1\).* Vertex ids: 'a', 'b'.*--allow-dangling"),
         (f"1, {BIG + 1}", f"(1D, {BIG}D)", {}, "too large to have kept its last digits"),
         ("1, 2", "(1, 2, -1)", {"edge_weight": "w"}, 'column "w" .* between "1" and "2"'),
         ("1, 2", "(1, 2, double('NaN'))", {"edge_weight": "w"}, 'column "w"'),
+        ("1, 2", "(1, 2, 'heavy')", {"edge_weight": "w"}, 'column "w" holds the text "heavy"'),
+        ("1, 2", "(1, 2, 3)", {"edge_where": "kind = 1"}, "edge_where is no condition.*kind"),
+        ("1, 2", "(1, 2, 3)", {"edge_where": "w >"}, "edge_where is no condition"),
+        ("1, 2", "(1, 2, 3)", {"edge_where": "w + 1"}, "edge_where is no condition"),
     ],
 )
 def test_refusals(spark, ids, edges, settings, message):
     with pytest.raises(InputError, match=message):
         cleaned(spark, ids, edges, **settings)
+
+
+def test_ids_are_numbered_in_order_by_several_tasks(spark, monkeypatch):
+    monkeypatch.setattr("hybridsim_spark.planner.SORTED_BYTES", 4000)
+    ids = spark.range(500, numPartitions=3).selectExpr("concat('é', hex(xxhash64(id))) as id", "id as was")
+
+    numbering = number_vertices(ids, "id", ["was"], Tasks(Stages(spark)))
+
+    assert len(numbering.vertices.order.parts) > 3
+    assert [row[1:] for row in numbering.frame("was").orderBy("number").collect()] == sorted(ids.collect())
 
 
 def test_allow_dangling_goes_on(spark):

@@ -1,25 +1,14 @@
-import numpy as np
 import pytest
 
-from hybridsim_spark.measures.products import Hyperplanes, MinHash
-from tests.kernels.test_overlap import packed
-
-BANDS = 4000
+from hybridsim_spark.kernels.bags import SparseRows
+from hybridsim_spark.kernels.hashing import min_hash_keys
 
 
 @pytest.mark.parametrize("rows", [1, 3])
 @pytest.mark.parametrize("shared", [10, 30, 45])
 def test_bands_agree_as_often_as_the_theory_says(rows, shared):
-    documents = [range(50), [], range(50 - shared, 100 - shared)]
-    dense = np.array([np.isin(np.arange(100), document) for document in documents], float)
-    families = [
-        (MinHash(), packed(documents), shared / (100 - shared)),
-        (Hyperplanes(of_tokens=True), packed(documents, "cosine"), shared / 50),
-        (Hyperplanes(of_tokens=False), dense, shared / 50),
-    ]
+    sets = SparseRows.build([0, 50, 100], [*range(50), *range(50 - shared, 100 - shared)])
 
-    for hasher, content, score in families:
-        filled, keys = hasher.keys(content, BANDS, rows, seed=1)
+    keys = min_hash_keys(sets, 4000, rows, seed=1)
 
-        assert list(filled) == [0, 2]  # empty content enters no bucket
-        assert (keys[0] == keys[1]).mean() == pytest.approx(hasher.agreement(score) ** rows, abs=0.03)
+    assert (keys[0] == keys[1]).mean() == pytest.approx((shared / (100 - shared)) ** rows, abs=0.03)

@@ -2,15 +2,20 @@
 
 import json
 import logging
+import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from hybridsim_spark import InputError, hybrid_similarity, measures
-from hybridsim_spark.job import Inputs, Job
+from hybridsim_spark.measures.integers import meaning_of_rows
+from hybridsim_spark.measures.names import make, title_of
+from hybridsim_spark.pipeline import Inputs
 from hybridsim_spark.settings import Settings
-from hybridsim_spark.spark.stages import Stages
 from tests.graphs import Graph, frame
+from tests.measures import formulas as f
+from tests.measures.jobs import content_scores, job_of, quick_job, table
 
 NAN = float("nan")
 FLOATS = "array<double>"
@@ -26,12 +31,20 @@ def two(a, b, kind):
         (two([0.0, 2.0, 1.0, 0.0, 3.0], [1.0, 2.0, 0.0, 0.0, 0.0], FLOATS), "tanimoto", 4 / 15),
         (two([0.0, 2.0, 1.0, 0.0, 3.0], [1.0, 2.0, 0.0, 0.0, 0.0], FLOATS), "jaccard", 1 / 4),
         (two([1.0, -2.0], [-3.0, 6.0], FLOATS), "cosine", -1),
+        (two([1, -2, 3], [-1, 2, -3], "array<tinyint>"), "auto", -1),
+        (two([1, -2, 3], [-1, 2, -3], "array<long>"), "cosine", -1),
+        (two([0, 3], [3, 0], "array<int>"), "euclidean", 18**0.5),
+        (two([0, 3], [3, 0], "array<int>"), "auto", 1),
+        (two([5, 9], [9, 5, 7], "array<int>"), "manhattan", 1),
+        (two("caf\u00e9", "cafe\u0301", "string"), "edit", 0),
+        (two("caf\u00e9", "cafe\u0301", "string"), "lcs", 1),
+        (two(["caf\u00e9"], ["cafe\u0301"], "array<string>"), "edit", 0),
+        (two("caf\u00e9", "cafe\u0301", "string"), "matching", 1),
+        (two(0.0, -0.0, "double"), "matching", 1),
     ],
 )
 def test_worked_values(spark, graph, measure, score):
-    rows = hybrid_similarity(*graph.frames(spark), content="x", measure=measure, all_pairs=True).collect()
-
-    assert [row.content for row in rows] == pytest.approx([score, score], abs=1e-12)
+    assert content_scores(job_of(spark, graph, measure=measure))[0, 1] == pytest.approx(score, abs=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -39,6 +52,12 @@ def test_worked_values(spark, graph, measure, score):
     [
         (two([1.0], [NAN], FLOATS), "cosine", 'vertex "w" .* NaN'),
         (two([1.0], [float("-inf")], FLOATS), "tanimoto", 'vertex "w" .* infinite'),
+        (two([1.0], [1e151], FLOATS), "cosine", 'vertex "w" .* beyond ±1e150'),
+        (two([1.0], [1e151], FLOATS), "dtw", 'vertex "w" .* beyond ±1e150'),
+        (two(1.0, -1e151, "double"), "mixed", 'vertex "w" .* beyond ±1e150'),
+        (two(1.0, float("inf"), "double"), "mixed", 'vertex "w" .* infinite'),
+        (two([7, 7, 20], [3, 20, 3], "array<int>"), "auto", "lists=tokens or lists=vector"),
+        (two("a", "b", "string"), "shared_neighbors", "No vertex has a neighbour"),
         (two([None], [1.0], FLOATS), "dtw", 'vertex "v" .* null'),
         (two([1.0], [1.0, 2.0], FLOATS), "cosine", 'vertex "v" has 1 numbers and vertex "w" has 2'),
         (two([1.0], None, FLOATS), "euclidean", 'vertex "w" .* is null'),
@@ -54,7 +73,7 @@ def test_worked_values(spark, graph, measure, score):
 )
 def test_unfit_content(spark, graph, measure, message):
     with pytest.raises(InputError, match=message):
-        hybrid_similarity(*graph.frames(spark), content="x", measure=measure)
+        job_of(spark, graph, measure=measure)
 
 
 @pytest.mark.parametrize(
@@ -79,26 +98,103 @@ def test_refused_without_spark(settings, message):
 
 @pytest.mark.parametrize(
     ("columns", "measure"),
-    [("t", "tfidf"), ("l", "jaccard"), ("v", "cosine"), ("m", "cosine"), ("t,n", "mixed"), ("t,p", "tfidf")],
+    [
+        ("kind", "tfidf"),
+        ("tokens", "jaccard"),
+        ("vector", "cosine"),
+        ("bag", "cosine"),
+        ("kind,id", "mixed"),
+        ("kind,prose", "tfidf"),
+        ("kind,title", "tfidf"),
+        ("kind,chinese", "tfidf"),
+        ("kind,zone", "mixed"),
+        ("kind,day", "mixed"),
+    ],
 )
 def test_auto(spark, columns, measure):
-    vertices = spark.sql("select 'a' t, array(1) l, array(1D) v, map('a', 1D) m, 1 n, repeat('word ', 20) p")
+    vertices = spark.range(60).selectExpr(
+        "id",
+        "string(id % 3) kind",
+        "array(id, id + 9) tokens",
+        "array(1D) vector",
+        "map('a', 1D) bag",
+        "repeat('word ', 20) prose",
+        "concat('tool for x', id) title",
+        "concat('北京', substring('天地玄黄宇宙洪荒日月盈昃', int(id % 9), 1 + int(id % 4))) chinese",
+        "if(id % 4 = 0, 'America/New York', 'Europe/Oslo') zone",
+        "string(date_add('2020-01-01', int(id))) day",
+    )
 
-    assert measures.choose(Settings(content=columns), vertices)[0].measure == measure
+    job = quick_job(Inputs(vertices, spark.sql("select 1 src, 2 dst")), content=columns)
+
+    assert title_of(job.fields[0].measure) == measure
 
 
-def test_a_matrix_file_is_read(tmp_path):
+RANDOM = np.random.default_rng(0)
+DISTINCT = np.array([RANDOM.choice(200, 40, replace=False) for _ in range(50)])
+
+
+@pytest.mark.parametrize(
+    ("rows", "meanings"),
+    [
+        (DISTINCT, "tokens tokens"),
+        (DISTINCT - 1, "tokens tokens"),
+        (np.where(np.arange(40) < RANDOM.integers(3, 40, (50, 1)), DISTINCT + 1, 0), "tokens tokens"),
+        (RANDOM.zipf(1.3, (50, 40)) % 30_000, "tokens tokens"),
+        (RANDOM.integers(-(2**31), 2**31, (50, 8)), "tokens tokens"),
+        (RANDOM.normal(0, 30, (50, 64)).astype(int), "vector vector"),
+        (RANDOM.integers(0, 2, (50, 16)), "vector vector"),
+        (RANDOM.poisson(0.3, (50, 100)), "vector vector"),
+        (RANDOM.integers(0, 256, (50, 128)), "vector tokens"),
+        (RANDOM.integers(1, 6, (50, 10)), "None tokens"),
+    ],
+    ids=["ids", "unknown", "padded", "words", "hashes", "signed", "flags", "counts", "unsigned", "ratings"],
+)
+def test_integer_lists_of_one_length(rows, meanings):
+    assert [str(meaning_of_rows(rows, expects)) for expects in ("either", "tokens")] == meanings.split()
+
+
+def test_empty_strings_match_nothing(spark):
+    job = job_of(spark, Graph([1, 2, 3, 4], ["", "", "a", "a"], [], "string"), measure="iof")
+
+    assert content_scores(job)[[0, 2], [1, 3]].tolist() == [0, 1]
+
+
+def test_a_matrix_file_is_read_once(tmp_path):
     (tmp_path / "dna.txt").write_text("# transitions\n   A  G\nA  2 -1\nG -1  3\n")
 
-    aligner = measures.build(Settings(content="x", measure="alignment", options={"matrix": f"{tmp_path}/dna.txt"}))
+    measure = make("alignment", {"matrix": f"{tmp_path}/dna.txt"})
+    (tmp_path / "dna.txt").unlink()
 
-    assert aligner._aligner().table.tolist() == [[2, -1], [-1, 3]]
+    assert replace(measure).table == [[2, -1], [-1, 3]]
+
+
+@pytest.mark.parametrize(
+    ("match", "gap_open", "gap_extend", "length"),
+    [(5, 1000, 1000, 40), (5, 100.01, 99, 9), (5, 999.99, 999.99, 25_000), (2000, 10, 1, 40), (1e10, 10, 1, 9)],
+)
+def test_alignment_overflows_no_integer(tmp_path, match, gap_open, gap_extend, length):
+    (tmp_path / "dna.txt").write_text(f"   A  G\nA  {match} -1\nG -1  3\n")
+    options = {"matrix": f"{tmp_path}/dna.txt", "gap_open": gap_open, "gap_extend": gap_extend}
+    aligner = make("alignment", options)._aligner()
+    scale = aligner.gaps[0] / gap_open
+    scores = {"AA": match, "AG": -1, "GA": -1, "GG": 3}
+
+    one_gap, mixed = (
+        next(aligner.scores(a, [b], aligner.substitutions())) / scale
+        for a, b in (("A" * length, "A" * min(20, length - 2)), ("AGGAAGA", "GAAG"))
+    )
+
+    kept = min(20, length - 2)
+    assert one_gap == pytest.approx(kept * match - gap_open - (length - kept - 1) * gap_extend)
+    own = ((4 * match + 9) * (2 * match + 6)) ** 0.5
+    assert mixed == pytest.approx(f.alignment(scores, gap_open, gap_extend)("AGGAAGA", "GAAG") * own)
 
 
 def test_an_unreachable_vertex_is_in_no_top_k(spark):
     graph = Graph([1, 2, 3], [[], [], []], [(1, 2)])
 
-    rows = hybrid_similarity(*graph.frames(spark), measure="shortest_path").collect()
+    rows = table(job_of(spark, graph, measure="shortest_path")).itertuples()
 
     assert sorted((row.src, row.dst, row.content) for row in rows) == [(1, 2, 1), (2, 1, 1)]
 
@@ -112,7 +208,7 @@ def test_a_nearly_unique_category_is_named(spark, caplog):
     graph = Graph(list(range(20)), [f"name {i}" for i in range(20)], [], "string")
 
     with caplog.at_level(logging.WARNING):
-        graph.job(spark, measure="matching")
+        job_of(spark, graph, measure="matching")
 
     assert 'Nearly every value of "x" is unique' in caplog.text
 
@@ -124,10 +220,44 @@ def test_a_learned_distance_finds_the_feature_that_matters(spark):
     examples += [(a, a + 1, False) for a in range(39)]
     options = {"examples": frame(spark, examples, "src long, dst long, similar boolean")}
 
-    fitted = Job.prepare(
-        Inputs(*graph.frames(spark)), Settings(content="x", measure="learned", options=options), Stages(spark)
-    ).fitted
+    statistics = job_of(spark, graph, measure="learned", options=options).fields[0].statistics
 
-    model = json.loads(json.dumps(fitted.model))
+    model = json.loads(json.dumps(statistics.model))
     assert [feature["weight"] for feature in model["features"]] == pytest.approx([0.2, 0], abs=1e-9)
-    assert fitted.notes["held_out_error"]["rmse"] < 1e-9
+    assert statistics.notes["held_out_error"]["rmse"] < 1e-9
+
+
+@pytest.mark.parametrize("rows", [[(1, 2, 0.5), (2, 1, 0.6)], [(1, 2, None)], [(1, 2, NAN)], [(1, 9, 0.5)]])
+def test_precomputed_scores_are_checked(spark, rows):
+    options = {"table": frame(spark, rows, "src long, dst long, score double")}
+
+    with pytest.raises(InputError, match=r'scores "1" and "2"|names the id "9"'):
+        hybrid_similarity(*Graph([1, 2], [[], []], []).frames(spark), measure="precomputed", options=options)
+
+
+@pytest.mark.parametrize(
+    ("content", "measure", "options"),
+    [("kind", "iof", {"normalize": True}), ("kind,size", "mixed", {"categorical": "goodall"}), ("text", "lsa", {})],
+)
+def test_earlier_statistics_keep_the_scores(spark, content, measure, options):
+    old = [(i, "aab"[i % 3], float(i * i), ["red fox", "red owl", "sea owl", "elm"][i % 4]) for i in range(9)]
+    new = [(i, "bbcc"[i % 4], 1000.0, "sea fox yak") for i in range(9, 13)]
+    first, second = (
+        quick_job(
+            Inputs(
+                frame(spark, rows, "id long, kind string, size double, text string"), spark.sql("select 1 src, 2 dst")
+            ),
+            content=content,
+            measure=measure,
+            options=options,
+        )
+        for rows in (old, old + new)
+    )
+    second.tasks.folder, folder = first.tasks.folder, second.tasks.folder
+    shutil.copytree(folder, first.tasks.folder, dirs_exist_ok=True)
+
+    kept = content_scores(replace(second, fields=measures.fit_content(second.corpus, first.fields)))
+
+    np.testing.assert_allclose(kept[:9, :9], content_scores(first), atol=1e-12)
+    assert not np.allclose(content_scores(second)[:9, :9], content_scores(first))
+    assert kept[10, 11] > kept[9, 10] or measure == "lsa"  # the new value c matches itself

@@ -2,8 +2,10 @@
 
 import datetime
 import itertools
+import json
 import math
-from dataclasses import dataclass, field
+import pickle
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +14,16 @@ from pyspark.ml.linalg import Vectors, VectorUDT
 from pyspark.sql import types as T
 
 from hybridsim_spark import measures
-from hybridsim_spark.job import Inputs, Job
-from hybridsim_spark.settings import Settings
-from hybridsim_spark.spark.stages import Stages
+from hybridsim_spark.measures.fitting import cells_of
+from hybridsim_spark.measures.names import name_of
+from hybridsim_spark.pipeline import Inputs
+from hybridsim_spark.scoring.selection import Selection
+from hybridsim_spark.storage import files_in
 from tests.graphs import frame, tangled_edges
 from tests.measures import formulas as f
+from tests.measures.jobs import quick_job, table
 from tests.oracle import Oracle, cosines, jaccard, pairwise
+from tests.routes import by_route, routes_of
 
 SIZE = 30
 random = np.random.default_rng(0)
@@ -60,6 +66,7 @@ TFIDF = f.weighted(COUNTS, idf="log")
 # The entries for these three letters, as published.
 PAM250 = {"AA": 2, "WW": 17, "CC": 12, "AW": -6, "WA": -6, "AC": -2, "CA": -2, "WC": -8, "CW": -8}
 BLOSUM62 = {"AA": 4, "WW": 11, "CC": 9, "AW": -3, "WA": -3, "AC": 0, "CA": 0, "WC": -2, "CW": -2}
+LINKED = Oracle(IDS, np.eye(SIZE), EDGES).linked
 STORED = np.where(random.random((SIZE, SIZE)) < 0.2, random.uniform(-1, 3, (SIZE, SIZE)), 0) * np.tri(SIZE, k=-1)
 MODEL = {
     "format_version": 1,
@@ -118,6 +125,7 @@ CASES = [
     Case("manhattan", "words", pairwise(f.minkowski(1), 1.0 * (COUNTS > 0)), {"tf": "binary"}, distance=True),
     Case("chebyshev", "vector", 1 / (1 + pairwise(f.minkowski(math.inf), VECTORS)), {"as_similarity": True}),
     Case("minkowski", "vector", pairwise(f.minkowski(3), VECTORS), {"p": 3}, distance=True),
+    Case("minkowski", "bag", 1 / (1 + pairwise(f.minkowski(3), SIGNED)), {"p": 3, "as_similarity": True}),
     Case("matching", "kind,code", f.matches(CATEGORIES, lambda p: 1)),
     Case("iof", "kind,code", f.matches(CATEGORIES, lambda p: p**-2, normalize=True), {"normalize": True}),
     Case("goodall", "kind,code", f.matches(CATEGORIES, lambda p: 1 - p * p), {"squared": True}),
@@ -151,8 +159,10 @@ CASES = [
         pairwise(f.alignment(BLOSUM62, 3, 0.5), LETTERS),
         {"matrix": "blosum62", "gap_open": 3, "gap_extend": 0.5},
     ),
+    Case("alignment", "letters", pairwise(f.alignment(PAM250, 700.25, 1), LETTERS), {"gap_open": 700.25}),
     Case("shortest_path", "", f.shortest_paths(edge_lengths()), {"length": "km"}, distance=True),
-    Case("pagerank", "", f.pagerank(Oracle(IDS, np.eye(SIZE), EDGES).linked, 0.2), {"restart": 0.2}),
+    Case("shared_neighbors", "", cosines(f.weighted(1.0 * (LINKED > 0), idf="log"))),
+    Case("pagerank", "", f.pagerank(LINKED, 0.2), {"restart": 0.2}),
     Case(
         "learned",
         "code,east",
@@ -181,21 +191,44 @@ def inputs(spark):
     return Inputs(vertices, frame(spark, edges, "src long, dst long, km double"))
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{measures.names.name_of(case.measure)}-{case.content}")
-def test_measure(spark, inputs, case):
+def check_every_route(job, oracle, monkeypatch):
+    for memory, name in itertools.product((0.002, 1024), ("combined", "content")):
+        sized = replace(job, corpus=replace(job.corpus, settings=replace(job.settings, task_memory=memory)))
+        selection = Selection(name, 0.5, job.distance, k=2)
+        routes = routes_of(sized, selection)
+        for route, cached in [*zip(routes, itertools.repeat(False)), (routes[-1], True)][
+            : -1 if job.graph.scorer.linear else None
+        ]:
+            oracle.check(by_route(sized, selection, route, monkeypatch, cached=cached), name, top_k=2)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{name_of(case.measure)}-{case.content}")
+def test_measure(spark, inputs, case, monkeypatch):
     options = dict(case.options)
     if case.measure == "precomputed":
         scores = [(int(a), int(b), float(STORED[a, b])) for a, b in np.argwhere(STORED)]
         options["table"] = frame(spark, scores, "src long, dst long, score double")
-    settings = Settings(content=case.content, measure=case.measure, options=options, all_pairs=True, task_memory=0.007)
 
-    job = Job.prepare(inputs, settings, Stages(spark))
-    rows = job.with_ids(job.table("combined").numbered)
+    job = quick_job(inputs, content=case.content, measure=case.measure, options=options, all_pairs=True)
 
-    assert job.blocks.layout.blocks > 1
+    (fitted,) = job.fields
     assert job.distance == case.distance
-    Oracle(IDS, case.scores, EDGES, distance=case.distance).check(rows)
+    oracle = Oracle(IDS, case.scores, EDGES, distance=case.distance)
+    oracle.check(table(job))
+    check_every_route(job, oracle, monkeypatch)
+    with files_in(job.tasks.folder):
+        content = job.graph.content[np.arange(SIZE)]
+        np.testing.assert_allclose(fitted.scorer.matrix(content, content), case.scores, atol=1e-6)
+        edges = job.corpus.edges if fitted.measure.reads_neighbors else None
+        alone = fitted.encode(cells_of(job.corpus.vertices, fitted.source, np.array([7]), edges))
+        np.testing.assert_allclose(
+            fitted.scorer.matrix(fitted.scorer.pack(alone), content), case.scores[7:8], atol=1e-6
+        )
+    if isinstance(case.measure, str):
+        saved = json.loads(json.dumps([asdict(fitted.measure), fitted.statistics.values]))
+        assert [type(fitted.measure)(**saved[0]), saved[1]] == [fitted.measure, fitted.statistics.values]
+        assert pickle.loads(pickle.dumps(fitted.measure)) == fitted.measure
 
 
 def test_every_measure_has_a_case():
-    assert {measures.names.kind_of(case.measure) for case in CASES} == set(measures.MEASURES.values())
+    assert {measures.kind_of(case.measure) for case in CASES} == set(measures.MEASURES.values())

@@ -1,0 +1,1 @@
+"""Who meets whom: all pairs of blocks for the exact method, and buckets of like vertices for the approximate."""

@@ -1,0 +1,115 @@
+"""Measuring recall against exact rows for a seeded sample of sources."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hybridsim_spark import planner
+from hybridsim_spark.arrays import Floats, Ints
+from hybridsim_spark.blocking.exact import Exact
+from hybridsim_spark.scoring.lists import Lists, Scored
+from hybridsim_spark.scoring.rules import Rules, Sample
+from hybridsim_spark.scoring.selection import SLACK, Selection
+
+ENOUGH_PAIRS, ENOUGH_SOURCES = 1000, 100
+MOST_CALIBRATED = 20_000
+Z = 1.96
+
+
+def rounded_down(recall: float) -> str:
+    """Rounded up, a recall could seem to meet a target that it misses."""
+    return f"{math.floor(round(1000 * recall, 6)) / 1000:.3f}"
+
+
+@dataclass(frozen=True)
+class Recall:
+    """The share of the true pairs that were found. It is None if the sample holds no true pair."""
+
+    value: float | None
+    low: float  # the 95% confidence interval
+    high: float
+    true_pairs: int
+    sampled_share: float
+
+    @classmethod
+    def of(cls, hits: Ints, counts: Ints, sampled_share: float) -> "Recall":
+        """A Wilson interval. A vertex's pairs tend to be found or missed together, so they count as fewer."""
+        total = int(counts.sum())
+        if not total:
+            return cls(1.0, 1.0, 1.0, 0, 1.0) if sampled_share >= 1 else cls(None, 0.0, 1.0, 0, sampled_share)
+        value = float(hits.sum() / total)
+        if sampled_share >= 1:
+            return cls(value, value, value, total, 1.0)
+        variance = float(((hits - value * counts) ** 2).sum()) / total**2
+        trials = min(total, value * (1 - value) / variance) if variance > 1e-18 else len(counts)
+        trials /= 1 - sampled_share
+        centre = (value + Z**2 / (2 * trials)) / (1 + Z**2 / trials)
+        margin = Z / (1 + Z**2 / trials) * math.sqrt(value * (1 - value) / trials + Z**2 / (4 * trials**2))
+        return cls(
+            value,
+            max(0.0, min(value, centre - margin)),
+            min(1.0, max(value, centre + margin)),
+            total,
+            sampled_share,
+        )
+
+    def surely_reaches(self, target: float) -> bool:
+        """With nothing missed in the sample, more search could not be seen to help."""
+        return self.low >= target or self.value == 1
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return f"unknown, as the sample of {self.sampled_share:.1%} of the vertices has no true pair"
+        interval = f"95% interval {rounded_down(self.low)} to {self.high:.3f}"
+        return f"{rounded_down(self.value)} ({interval}, from {self.true_pairs:,} true pairs)"
+
+
+@dataclass(frozen=True)
+class Audit:
+    """The exact lists of the sampled sources."""
+
+    truth: Lists
+    selection: Selection
+    sampled_share: float
+
+    @classmethod
+    def prepare(cls, exact: Exact, rules: Rules, selection: Selection, seed: int) -> "Audit":
+        """Under a high threshold most vertices have no pair, so the sample grows until it has enough."""
+        share, most = planner.audit_shares(rules)
+        while True:
+            truth = replace(exact, routes=[]).lists(rules.with_sources(Sample(seed, share), share), selection)
+            lack = max(ENOUGH_PAIRS / max(1, truth.rows), ENOUGH_SOURCES / max(1, truth.sources))
+            if lack <= 1 or share >= most:
+                return cls(truth, selection, share)
+            share = min(most, 1.5 * lack * share)
+
+    @property
+    def expected_rows(self) -> float:
+        return self.truth.rows / self.sampled_share
+
+    def measure(self, lists: Lists) -> Recall:
+        """Count the found pairs that are as close as their source's true ones, so that ties do not matter."""
+        true = self._true_pairs()
+        numbers, rows, counts = np.unique(true.src, return_inverse=True, return_counts=True)
+        floors, found = np.full(len(numbers), np.inf), lists.of(numbers)
+        np.minimum.at(floors, rows, self.selection.closeness(true))
+        rows = np.searchsorted(numbers, found.src)
+        hits = np.bincount(rows[self.selection.closeness(found) >= floors[rows] - SLACK], minlength=len(numbers))
+        return Recall.of(np.minimum(hits, counts), counts, self.sampled_share)
+
+    def long_list(self) -> int:
+        """The length of list that nine in ten true pairs are on at most."""
+        counts = np.unique(self._true_pairs().src, return_counts=True)[1]
+        return int(np.quantile(np.repeat(counts, counts), 0.9)) if len(counts) else 1
+
+    def least_proxy(self, proxies: Callable[[Ints, Ints], Floats], round: int) -> float:
+        """A little under the proxy that nearly all true pairs reach, and lower in each round."""
+        true = self._true_pairs()
+        true = true.take(slice(None, None, 1 + len(true.src) // MOST_CALIBRATED))
+        least = float(np.quantile(proxies(true.src, true.dst), 0.02 / round**2)) if len(true.src) else -np.inf
+        return least - 0.05 * round * abs(least) - 1e-6
+
+    def _true_pairs(self) -> Scored:
+        return Scored.union([self.truth.of(block) for block in self.truth.blocks])

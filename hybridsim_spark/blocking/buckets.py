@@ -1,0 +1,89 @@
+"""The blocked pairwise join of the approximate method: vertices into buckets, and each one's best within them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from hybridsim_spark.arrays import Floats, Ints, numbers_in, offsets, owners, run_bounds, scramble, spans
+from hybridsim_spark.kernels.topk import Heaps
+from hybridsim_spark.scoring.rules import Rules
+from hybridsim_spark.scoring.shortlists import Proposals
+from hybridsim_spark.spark.executor import Batches, columns_of
+
+MEMBERS = "bucket long, place long, number int"
+
+
+class Members(NamedTuple):
+    """A row for each vertex in each of its buckets."""
+
+    bucket: Ints
+    place: Ints  # a large bucket is cut in this order, so like members should have like places
+    number: Ints
+
+
+class Blocking(ABC):
+    """A choice of buckets, with a cheap *proxy* of the table's score to compare their members by."""
+
+    name: str
+    largest: int  # a larger bucket is cut into pieces
+    member_bytes: int  # that comparing takes for each
+
+    @abstractmethod
+    def assign(self, numbers: Ints) -> Members: ...
+
+    @abstractmethod
+    def compare(self, numbers: Ints, bounds: Ints, join: "BucketJoin") -> Iterator[tuple[Ints, Heaps]]:
+        """Take the members of some buckets, end to end. Yield vertices with heaps of their best partners."""
+
+    @abstractmethod
+    def proxies(self, src: Ints, dst: Ints) -> Floats:
+        """The proxy of listed pairs."""
+
+
+@dataclass(frozen=True)
+class BucketJoin:
+    blocking: Blocking
+    rules: Rules
+    depth: int  # the partners that a member keeps from one bucket
+    floor: float  # the least proxy that is worth keeping
+    side: int  # the list that the proposals go on
+    shards: int  # the tasks that compare
+    proposals: Proposals
+    task_bytes: int
+
+    def members(self, block: range) -> Iterator[pa.RecordBatch]:
+        roles = self.rules.roles(numbers_in(block), with_links=False)
+        if len(numbers := roles.numbers[roles.is_source | roles.is_target]):
+            bucket, place, number = self.blocking.assign(numbers)
+            bucket = scramble(bucket) ^ roles.group[number - block.start].view(np.uint64)
+            key = (bucket % np.uint64(self.shards)).astype(np.int32)
+            yield pa.record_batch({"key": key, "bucket": bucket.view(np.int64), "place": place, "number": number})
+
+    def propose(self, shard: int, batches: Batches) -> Iterator[pa.RecordBatch]:
+        bucket, place, number = columns_of(batches, bucket=np.int64, place=np.int64, number=np.int32)
+        order = pa.record_batch([bucket, place, number], list(Members._fields)).sort_by(
+            [(name, "ascending") for name in Members._fields]
+        )
+        sizes = pieces(np.diff(run_bounds(order["bucket"].to_numpy())), self.blocking.largest)
+        number, sizes = order["number"].to_numpy()[np.repeat(sizes > 1, sizes)], sizes[sizes > 1]
+        bounds, each = offsets(sizes), self.blocking.member_bytes + 32 * self.depth
+        for span in spans(sizes, min(self.task_bytes // 4, 2**26) / each):
+            own = bounds[span.start : span.stop + 1]
+            for numbers, heaps in self.blocking.compare(number[own[0] : own[-1]], own - own[0], self):
+                rows, partners, values = heaps.entries()
+                yield from self.proposals.of(numbers[rows], partners, self.side, values)
+
+    def heaps(self, wanted: np.ndarray) -> Heaps:
+        return Heaps.empty(wanted, self.depth, self.floor, np.float32)
+
+
+def pieces(sizes: Ints, largest: int) -> Ints:
+    """Cut buckets of these sizes into pieces that are as equal as can be, and return the pieces' sizes."""
+    counts = -(-sizes // largest)
+    bounds = offsets(counts)
+    bucket = owners(bounds)
+    return (sizes[bucket] + np.arange(bounds[-1]) - bounds[bucket]) // counts[bucket]

@@ -1,0 +1,99 @@
+"""Buckets for dense content: overlapping k-means cells, in two levels where they are large, as in PiPNN."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from hybridsim_spark import planner
+from hybridsim_spark.arrays import Floats, Ints, draws, groups, offsets, pair_keys
+from hybridsim_spark.blocking.buckets import Blocking, BucketJoin, Members, pieces
+from hybridsim_spark.kernels.kmeans import centres_of, nearest
+from hybridsim_spark.kernels.lanes import WIDTH
+from hybridsim_spark.kernels.topk import Heaps, push_strip
+from hybridsim_spark.measures.products import as_columns, rectangle, squares_of
+from hybridsim_spark.measures.scorer import Space
+from hybridsim_spark.storage import Part, StoredTable
+
+ROUNDS, INNER_ROUNDS = 4, 1  # of k-means
+SAMPLED_PER_CELL = 40
+PANEL = 2 * WIDTH  # queries in one product; narrow panels waste little on the diagonal
+
+
+def sketches(rows: Floats, origin: Floats) -> pa.RecordBatch:
+    """Points are taken from an origin among them, or float32 would lose large, close ones."""
+    return as_columns((rows - origin).astype(np.float32))
+
+
+def fit_centres(table: StoredTable, space: Space, count: int, seed: int) -> Part:
+    chosen = np.flatnonzero(draws(np.arange(len(table)), seed) * len(table) < SAMPLED_PER_CELL * count + 100)
+    sample = rectangle(table.take(chosen)["weights"], space.width)
+    return Part.write(as_columns(centres_of(sample, count, ROUNDS, seed, spherical=space.kind == "directions")))
+
+
+@dataclass
+class Cells(Blocking):
+    """A vertex joins its nearest cells. The proxy is the product of two directions, or −½ two points' squared gap."""
+
+    table: StoredTable
+    space: Space
+    centres: Part
+    probes: int
+    largest: int
+    seed: int
+
+    name = "k-means cells"
+
+    @property
+    def member_bytes(self) -> int:  # type: ignore[override]
+        return 8 * self.space.width
+
+    def assign(self, numbers: Ints) -> Members:
+        cells = nearest(self._rows(numbers), rectangle(self.centres.read()["weights"], self.space.width), self.probes)
+        place = pair_keys(cells[:, 0], cells[:, min(1, cells.shape[1] - 1)])
+        return Members(cells.ravel(), np.repeat(place, cells.shape[1]), np.repeat(numbers, cells.shape[1]))
+
+    def compare(self, numbers: Ints, bounds: Ints, join: BucketJoin) -> Iterator[tuple[Ints, Heaps]]:
+        rows = self._rows(numbers)
+        leaves = [start + leaf for start, stop in pairwise(bounds) for leaf in self._leaves(rows[start:stop])]
+        members, first = numbers[np.concatenate(leaves)], 0
+        roles = join.rules.roles(members)
+        heaps = join.heaps(roles.is_source)
+        for leaf in leaves:
+            queries, targets = self._sides(rows, leaf)
+            for start in range(0, len(leaf), PANEL):
+                strip, at = targets[start : len(leaf)] @ queries[start : start + PANEL].T, first + start
+                push_strip(strip, at, min(PANEL, len(leaf) - start), roles, heaps, at, roles, heaps, True)
+            first += len(leaf)
+        yield members, heaps
+
+    def proxies(self, src: Ints, dst: Ints) -> Floats:
+        one, other = self._rows(src), self._rows(dst)
+        return np.einsum("ij,ij->i", one, other) if self.space.kind == "directions" else -squares_of(one - other) / 2
+
+    def _rows(self, numbers: Ints) -> Floats:
+        return rectangle(self.table.take(numbers)["weights"], self.space.width)
+
+    def _leaves(self, rows: Floats) -> Iterator[Ints]:
+        """Cut a large cell into overlapping cells of its own, and those that are still large into pieces."""
+        if len(rows) <= planner.LARGEST_LEAF:
+            yield np.arange(len(rows))
+            return
+        count, spherical = planner.INNER_PROBES * len(rows) // planner.LEAF, self.space.kind == "directions"
+        cells = nearest(
+            rows, centres_of(rows, count, INNER_ROUNDS, self.seed, spherical=spherical), planner.INNER_PROBES
+        )
+        for _, entries in groups(cells.ravel()):
+            bounds = offsets(pieces(np.array([len(entries)]), planner.LARGEST_LEAF))
+            yield from (entries[start:stop] // cells.shape[1] for start, stop in pairwise(bounds))
+
+    def _sides(self, rows: Floats, leaf: Ints) -> tuple[Floats, Floats]:
+        """Queries and targets whose product is the proxy, padded to a multiple of WIDTH."""
+        members = rows[np.pad(leaf, (0, -len(leaf) % WIDTH), "edge")]
+        if self.space.kind == "directions":
+            return members, members
+        members -= members[0].copy()
+        halves, ones = -squares_of(members).astype(np.float32) / 2, np.ones(len(members), np.float32)
+        return np.column_stack([members, halves, ones]), np.column_stack([members, ones, halves])

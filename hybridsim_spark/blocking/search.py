@@ -1,0 +1,232 @@
+"""The approximate method: passes of buckets and of neighbour expansion, until the audit is satisfied."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from hybridsim_spark import planner
+from hybridsim_spark.arrays import numbers_in, owners, pair_keys, split_keys
+from hybridsim_spark.blocking import cells, tokens
+from hybridsim_spark.blocking.audit import Audit, Recall
+from hybridsim_spark.blocking.buckets import MEMBERS, Blocking, BucketJoin
+from hybridsim_spark.blocking.expansion import Expansion
+from hybridsim_spark.blocking.smoothing import smoothed
+from hybridsim_spark.errors import RunError
+from hybridsim_spark.forecast import Forecast
+from hybridsim_spark.graph.neighborhoods import Graph
+from hybridsim_spark.scoring.lists import Lists
+from hybridsim_spark.scoring.rules import Rules
+from hybridsim_spark.scoring.selection import Selection
+from hybridsim_spark.scoring.shortlists import UNRANKED, Candidates, Proposals, merged
+from hybridsim_spark.scoring.stages import Scoring
+from hybridsim_spark.spark.executor import Batches
+from hybridsim_spark.spark.tasks import Keyed
+from hybridsim_spark.storage import Part, StoredTable, joined
+
+log = logging.getLogger(__name__)
+
+RISING = 0.002  # a round that adds less recall than this is the last
+WORTH_REPEATING = 0.01  # the recall that an expansion must add to be followed by another
+COMPLETE = Recall(1.0, 1.0, 1.0, 0, 1.0)
+
+
+def search(forecast: Forecast) -> tuple[Lists, dict[str, Any]]:
+    """Return a table's lists, and what the report says of the search."""
+    settings, found = forecast.corpus.settings, Search(forecast)
+    lists, recall = found.run()
+    if settings.min_recall and (recall.value is None or recall.value < settings.min_recall):
+        raise RunError(
+            f"The recall of {forecast.selection.table} is {recall}, and min_recall is {settings.min_recall}. "
+            "Raise max_rounds, or use the exact method."
+        )
+    if recall.value is None or recall.value < settings.target_recall:
+        table, target = forecast.selection.table, settings.target_recall
+        log.warning("The recall of %s is %s. The target of %s was not reached.", table, recall, target)
+    audit = {name: value for name, value in asdict(recall).items() if name not in ("value", "low", "high")}
+    report = {"bands": found.bands, "rows": found.rows, "rounds": found.rounds, "passes": found.passes, **audit}
+    return lists, {"recall": recall.value, "recall_interval": [recall.low, recall.high], "lsh": report}
+
+
+@dataclass
+class Search:
+    forecast: Forecast
+    rounds: int = 0
+    bands: int | None = None  # the buckets that a vertex joined in the first round
+    rows: int | None = None
+    passes: list[dict[str, Any]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        forecast = self.forecast
+        self.graph, self.rules, self.selection = forecast.graph, forecast.rules, forecast.selection
+        self.tasks, self.settings = forecast.corpus.tasks, forecast.corpus.settings
+
+    def run(self) -> tuple[Lists, Recall]:
+        lists, before, target = None, -1.0, self.settings.target_recall
+        while not self._exact_is_cheaper():
+            self.rounds += 1
+            lists, recall = self._audited(*self._bucket_pass(lists or self._small_groups()))
+            gain = 1.0
+            while not recall.surely_reaches(target) and gain >= WORTH_REPEATING:
+                last = recall.value or 0
+                lists, recall = self._audited("neighbour expansion", self._expansion_pass(lists))
+                gain = (recall.value or 0) - last
+            reached = recall.value is None or recall.surely_reaches(target)
+            if reached or (recall.value or 0) < before + RISING or self.rounds == self.settings.max_rounds:
+                return lists, recall
+            before = recall.value or 0
+        log.info("The exact method is quicker here than %s, so it is used.", "another round" if lists else "a search")
+        self.passes.append({"name": "exact", "recall": 1.0})
+        return self.forecast.run(), COMPLETE
+
+    def _exact_is_cheaper(self) -> bool:
+        if not self.rules.pairs:
+            return True
+        insisted = self.settings.bands or self.settings.rows
+        return not insisted and planner.prefers_exact(
+            self.forecast.exact_seconds, self.forecast.search_seconds, self.rounds
+        )
+
+    @cached_property
+    def audit(self) -> Audit:
+        with self.tasks.stages.step(f"{self.selection.table}: audit sample"):
+            audit = Audit.prepare(self.forecast.exact, self.rules, self.selection, self.settings.seed)
+        self.settings.require_rows_within_limit(audit.expected_rows, self.selection.table)
+        return audit
+
+    def _audited(self, name: str, lists: Lists) -> tuple[Lists, Recall]:
+        recall = self.tasks.call("audit", self.audit.measure, lists)
+        log.info("Round %d, %s: recall %s.", self.rounds, name, recall)
+        self.passes.append({"name": name, "recall": recall.value})
+        return lists, recall
+
+    def _small_groups(self) -> Lists | None:
+        """Under `same`, the members of a small group would seldom share a bucket, and are cheap to compare."""
+        small = tuple(group for group in self.rules.groups if group.either <= planner.EXACT_GROUP)
+        if not small or len(small) == len(self.rules.groups):
+            return None
+        return self.forecast.exact.lists(replace(self.rules, groups=small), self.selection)
+
+    @cached_property
+    def _typical(self) -> int:
+        """How many partners to look for."""
+        audit = self.audit
+        return self.selection.k or self.tasks.call("measure the lists", audit.long_list)
+
+    def _bucket_pass(self, earlier: Lists | None) -> tuple[str, Lists]:
+        effort, graph = (
+            planner.effort(self.graph, self.selection, self._typical, self.rounds, self.settings),
+            self.graph,
+        )
+        blockings, blocks = list(self._blockings(effort)), self._blocks(effort.candidates * len(graph.scorer.spaces))
+        proposed = []
+        for side, blocking in enumerate(blockings):
+            floor = self._floor(blocking)
+            shards = planner.bucket_tasks(graph, max(effort.buckets, self.bands or 0), self.tasks.cores)
+            join = BucketJoin(
+                blocking, self.rules, effort.depth, floor, side if self.selection.k else UNRANKED, shards,
+                Proposals(blocks, np.float32), graph.task_bytes,
+            )  # fmt: skip
+            members = self.tasks.keyed(f"assign to {blocking.name}", join.members, self.forecast.corpus.blocks, MEMBERS)
+            proposed.append(
+                self.tasks.keyed(
+                    f"compare within {blocking.name}", join.propose, range(shards), join.proposals.schema, members
+                )
+            )
+        name = " and ".join(dict.fromkeys(blocking.name for blocking in blockings))
+        linked = graph if self.selection.closeness.forward and self.rounds == 1 else None
+        merge = partial(_merge, self.rules, len(blockings) * bool(self.selection.k), effort.candidates, linked)
+        return name, self._score(name, blocks, sum(proposed[1:], proposed[0]), merge, earlier)
+
+    def _expansion_pass(self, lists: Lists) -> Lists:
+        limit = planner.expansion_limit(self._typical, self.rounds)
+        blocks, edges = (
+            self._blocks(limit + self._typical),
+            None if self.selection.table == "content" else self.graph.edges,
+        )
+        seed = self.settings.seed + 1000 * len(self.passes)
+        expansion = Expansion(lists, edges, self.rules, self.selection, limit, seed, Proposals(blocks, np.float32))
+        proposed = self.tasks.keyed(
+            "expand", expansion.propose, self.forecast.corpus.blocks, expansion.proposals.schema
+        )
+        merge = partial(_merge, self.rules, int(bool(self.selection.k)), self._typical, None)
+        return self._score("neighbour expansion", blocks, proposed, merge, lists)
+
+    def _score(self, name: str, blocks: list[range], proposed: Keyed, merge: Any, earlier: Lists | None) -> Lists:
+        with self.tasks.stages.step(f"{self.selection.table}: {name}"):
+            scoring, exchange = Scoring(self.graph, self.selection, merge, earlier), planner.exchanges(len(blocks))
+            lists = scoring.run(
+                self.tasks, f"{name}, then merge by vertex and score", blocks, proposed, exchange=exchange
+            )
+        self.tasks.drop(earlier)
+        return lists
+
+    def _blocks(self, candidates: float) -> list[range]:
+        each = candidates + self.graph.edges.mean_degree
+        return planner.split(
+            self.graph.size, planner.scoring_tasks(self.graph, self.graph.size, each, self.tasks.cores)
+        )
+
+    def _floor(self, blocking: Blocking) -> float:
+        """Under a threshold, the proxy that nearly all of the audit's true pairs reach."""
+        if self.selection.k:
+            return 1e-30 if not isinstance(blocking, cells.Cells) else -np.inf
+        if isinstance(blocking, tokens.MinHashBands):
+            return planner.jaccard_threshold(self.selection) - 1e-6
+        return self.tasks.call("calibrate the proxy", self.audit.least_proxy, blocking.proxies, self.rounds)
+
+    def _blockings(self, effort: planner.Effort) -> Iterator[Blocking]:
+        spaces, seed = self.graph.scorer.spaces, self.settings.seed + 1000 * self.rounds
+        self.bands = self.bands or effort.buckets
+        if self.selection.threshold is not None and len(self.graph.content.terms) == 1 and spaces[0].kind == "sets":
+            self.bands, self.rows = banding = planner.banding(self.selection, self.settings)
+            yield tokens.MinHashBands(self.graph, *banding, effort.largest, seed)
+            if self.selection.table == "content":
+                return
+        for space, table in zip(spaces, self._sketches, strict=True):
+            if space.dense:
+                centres = self.tasks.call(
+                    "fit the cells", cells.fit_centres, table, space, planner.cells(len(table)), seed
+                )
+                largest = planner.largest_cell(space.width, self.graph.task_bytes)
+                yield cells.Cells(table, space, centres, effort.probes, largest, seed)
+            else:
+                yield tokens.HeavyTokens(table, space.width, effort.tokens, effort.largest, seed)
+
+    @cached_property
+    def _sketches(self) -> list[StoredTable]:
+        """One table for each space."""
+        with self.tasks.stages.step(f"{self.selection.table}: sketch"):
+            found = self.tasks.run("sketch", partial(_sketch, self.graph, self.selection), self.forecast.corpus.blocks)
+        return [StoredTable.of(parts) for parts in zip(*found, strict=True)]
+
+
+def _sketch(graph: Graph, selection: Selection, block: range) -> list[Part]:
+    makers = []
+    for space, first in zip(
+        graph.scorer.spaces, graph.scorer.vectors(graph.content[np.zeros(1, np.int32)], unit=False), strict=True
+    ):
+        if space.dense:
+            makers.append(partial(cells.sketches, origin=first * (space.kind == "points")))
+        else:
+            makers.append(tokens.Sketcher.of(space, graph.size))
+    batches = [
+        [make(rows) for make, rows in zip(makers, batch, strict=True)]
+        for batch in smoothed(graph, selection, numbers_in(block))
+    ]
+    return [Part.write(joined(space)) for space in zip(*batches, strict=True)]
+
+
+def _merge(rules: Rules, sides: int, depth: int, linked: Graph | None, block: range, batches: Batches) -> Candidates:
+    """A vertex is one of the terms in its neighbours' means, so those of `linked` are candidates too."""
+    numbers, more = numbers_in(block), []
+    if linked:
+        links = linked.edges.links(numbers)
+        src, dst = numbers[owners(links.indptr)], links.indices
+        more = [pair_keys(src, dst)[rules.allow(src, dst)]]
+    return Candidates(
+        *split_keys(merged(block, numbers, batches, sides, depth, dtype=np.float32, repeats=True, listed=more)[0])
+    )

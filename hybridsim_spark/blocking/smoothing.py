@@ -1,0 +1,29 @@
+"""A vertex's content, smoothed by its neighbours', as the vector that finds its partners.
+
+With Y = c X + (1 − c) M and U = (X + Y) / 2, combined = U Uᵀ − (X − U)(X − U)ᵀ, and X − U is small. So vertices with
+a high hybrid score have a high U·U, even where their own contents share nothing.
+"""
+
+from collections.abc import Iterator
+
+from hybridsim_spark.arrays import Ints
+from hybridsim_spark.graph.neighborhoods import Graph
+from hybridsim_spark.kernels.products import Matrix
+from hybridsim_spark.measures.products import unit_rows
+from hybridsim_spark.scoring.hybrid import Blend
+from hybridsim_spark.scoring.selection import Selection
+
+LEAN = 0.58  # where the formula has ½: a little more of the neighbours makes up for the term that it drops
+
+
+def smoothed(graph: Graph, selection: Selection, numbers: Ints) -> Iterator[list[Matrix]]:
+    """Yield, batch by batch, the vertices' rows of U in each space."""
+    blend = Blend.of(selection.table, selection.content_weight)
+    share = blend.surroundings + min(0.5, LEAN * (blend.forward + blend.backward))
+    if not share:
+        step = graph.capacity(0.05)
+        for start in range(0, len(numbers), step):
+            yield graph.scorer.vectors(graph.content[numbers[start : start + step]], unit=False)
+        return
+    for batch in graph.vectors(numbers, unit=False):
+        yield [(1 - share) * own + share * (unit_rows(mean) if blend.surroundings else mean) for own, mean in batch]

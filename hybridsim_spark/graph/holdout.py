@@ -1,0 +1,48 @@
+"""Hiding edges, to see whether they can be found again."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from hybridsim_spark.arrays import Flags, Ints, draws, offsets, owners, pair_keys
+from hybridsim_spark.graph.edges import Edges
+from hybridsim_spark.spark.tasks import Tasks
+from hybridsim_spark.storage import Part, StoredTable, flatten, lists
+
+
+class Fold(NamedTuple):
+    """The edges whose seeded draw, between 0 and 1 and the same from either end, is from `low` up to `high`."""
+
+    seed: int
+    low: float
+    high: float
+
+    def holds(self, src: Ints, dst: Ints) -> Flags:
+        drawn = draws(pair_keys(np.minimum(src, dst), np.maximum(src, dst)), self.seed)
+        return (self.low <= drawn) & (drawn < self.high)
+
+
+def without(edges: Edges, folds: Sequence[Fold], tasks: Tasks) -> list[Edges]:
+    """For each fold, the edges outside it."""
+    blocks = tasks.run("hide some edges", partial(_without, edges, folds), range(len(edges.table.parts)))
+    found = []
+    for pieces in zip(*blocks, strict=True):
+        parts, arcs, isolated = zip(*pieces, strict=True)
+        found.append(Edges(StoredTable.of(parts), sum(arcs) // 2, sum(isolated)))
+    return found
+
+
+def _without(edges: Edges, folds: Sequence[Fold], part: int) -> list[tuple[Part, int, int]]:
+    rows, first = edges.table.batch(part), sum(earlier.rows for earlier in edges.table.parts[:part])
+    (bounds, others), weights = flatten(rows["other"]), flatten(rows["weight"])[1]
+    own, found = owners(bounds), []
+    for fold in folds:
+        kept = ~fold.holds(first + own, others)
+        left = offsets(np.bincount(own[kept], minlength=len(rows)))
+        columns = {name: lists(left, flatten(rows[name])[1][kept]) for name in rows.schema.names}
+        isolated = np.count_nonzero(np.bincount(own[kept & (weights > 0)], minlength=len(rows)) == 0)
+        found.append((Part.write(pa.record_batch(columns)), int(left[-1]), int(isolated)))
+    return found

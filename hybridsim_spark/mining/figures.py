@@ -1,0 +1,64 @@
+"""Figures from a sample, with their noise."""
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from hybridsim_spark.arrays import Floats, Ints
+from hybridsim_spark.scoring.selection import DIGITS, SLACK
+
+Z_95 = NormalDist().inv_cdf(0.975)
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A share between 0 and 1. Its variance is the sum of the squared influences of the sample's units.
+
+    Two figures from one sample are compared unit by unit, which shows differences that their intervals would hide.
+    """
+
+    value: float
+    influences: Floats
+
+    @classmethod
+    def ratio(cls, hits: Ints, chances: Ints) -> "Figure | None":
+        """All hits over all chances, where each unit has some of both."""
+        total = chances.sum()
+        return cls(float(value := hits.sum() / total), (hits - value * chances) / total) if total else None
+
+    @classmethod
+    def auc(cls, positives: Floats, negatives: Floats) -> "Figure | None":
+        """The area under the ROC curve, with DeLong's variance."""
+        if not len(positives) or not len(negatives):
+            return None
+        wins, losses = _shares_below(positives, negatives), 1 - _shares_below(negatives, positives)
+        value = float(wins.mean())
+        return cls(value, np.concatenate([(wins - value) / len(wins), (losses - value) / len(losses)]))
+
+    @property
+    def interval(self) -> list[float]:
+        """Wilson's 95% interval, for as many independent trials as would have the same variance."""
+        value, variance = self.value, float(self.influences @ self.influences)
+        trials = value * (1 - value) / variance if variance > SLACK**2 else len(self.influences)
+        spread = Z_95**2 / trials
+        half = math.sqrt(spread * value * (1 - value) + spread**2 / 4)
+        low, high = ((value + spread / 2 + side * half) / (1 + spread) for side in (-1, 1))
+        return [max(0.0, min(low, value)), min(1.0, max(high, value))]
+
+    def beats(self, other: "Figure", errors: float) -> bool:
+        """Whether it leads by more than so many standard errors. For accuracies this is McNemar's test."""
+        lead, gaps = self.value - other.value, self.influences - other.influences
+        return lead > SLACK + errors * math.sqrt(gaps @ gaps + lead**2 / len(gaps))
+
+
+def errors_among(rivals: int) -> float:
+    """The lead that any of so many equally good rivals reaches at most once in 20 samples (Bonferroni's bound)."""
+    return NormalDist().inv_cdf(1 - 0.05 / rivals)
+
+
+def _shares_below(values: Floats, others: Floats) -> Floats:
+    """For each value, the share of the others that are less. A tie counts half."""
+    values, others = values.round(DIGITS), np.sort(others.round(DIGITS))
+    return (np.searchsorted(others, values, "left") + np.searchsorted(others, values, "right")) / (2 * len(others))

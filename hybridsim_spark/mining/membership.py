@@ -1,0 +1,171 @@
+"""Clusters once they are found: their rows, what each is about, and how they compare with labels."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
+from scipy.optimize import linear_sum_assignment
+from sklearn.metrics.cluster import contingency_matrix, normalized_mutual_info_score
+
+from hybridsim_spark import planner
+from hybridsim_spark.arrays import Floats, Ints, draws, numbers_in, offsets, owners, positions_in, run_bounds, spans
+from hybridsim_spark.graph.numbering import Numbering
+from hybridsim_spark.graph.vertices import Vertices
+from hybridsim_spark.measures.base import Form, is_text
+from hybridsim_spark.measures.features import TokenMeasure
+from hybridsim_spark.measures.fitting import Fitted, cells_of
+from hybridsim_spark.mining.labels import NO_LABEL, Labels
+from hybridsim_spark.mining.titles import Titles
+from hybridsim_spark.settings import Settings
+from hybridsim_spark.storage import Part, StoredTable, lists
+
+log = logging.getLogger(__name__)
+
+MOST_CELLS = 10_000_000  # of clusters × labels, for the best matching
+TYPICAL, TERMS = 5, 8
+SAMPLED_MEMBERS = 300  # of a cluster, whose terms are counted
+
+
+@dataclass(frozen=True)
+class Clusters:
+    numbering: Numbering
+    table: StoredTable  # by vertex: its `cluster` and its `fit`, which is greater for a more typical member
+    pieces: list[range]  # of the clusters, so many in each that one task can describe them
+    settings: Settings
+    fields: Sequence[Fitted]
+    notes: dict[str, Any]  # for the report
+
+    @classmethod
+    def of(
+        cls,
+        numbering: Numbering,
+        groups: StoredTable,
+        settings: Settings,
+        fields: Sequence[Fitted],
+        notes: dict[str, Any],
+    ) -> "Clusters":
+        """Take each vertex's `group` and `fit`. Clusters are numbered from 0, in the order of their least ids."""
+        vertices = numbering.vertices
+        most = len(planner.vertex_blocks(vertices.size, vertices.rows.bytes, settings.task_bytes)[0])
+        table, pieces = numbering.tasks.call("number the clusters", _numbered, groups, most)
+        count = pieces[-1].stop
+        if count < (settings.clusters or 0):
+            log.warning("Too few vertices differ for %s clusters, so there are %s.", settings.clusters, count)
+        return cls(numbering, table, pieces, settings, fields, notes | {"clusters": count})
+
+    @property
+    def frame(self) -> DataFrame:
+        """Rows of id and cluster. The metadata of `cluster` has the algorithm, and what it chose."""
+        how: dict[str, Any] = {name: self.notes[name] for name in ("algorithm", "hops", "table") if name in self.notes}
+        schema = T.StructType(
+            [T.StructField("id", self._id_type), T.StructField("cluster", T.IntegerType(), metadata=how)]
+        )
+        rows = partial(_rows, self.numbering.vertices, self.table)
+        return self.numbering.tasks.rows("attach the ids", rows, self.numbering.blocks, schema)
+
+    @property
+    def summaries(self) -> DataFrame:
+        """Rows of cluster, size, members (the most typical first), their titles, and terms."""
+        texts = T.ArrayType(T.StringType())
+        kinds = {"cluster": T.IntegerType(), "size": T.IntegerType(), "members": T.ArrayType(self._id_type)}
+        schema = T.StructType([T.StructField(*field) for field in (kinds | {"titles": texts, "terms": texts}).items()])
+        titles = Titles.of(self.numbering.vertices, self.settings.show, self.fields)
+        worded = [field for field in self.fields if _has_terms(field, self.numbering.vertices)]
+        describe = _Describe(self.table, titles, worded, self.settings.seed)
+        return self.numbering.tasks.rows("describe the clusters", describe, self.pieces, schema)
+
+    def agreement(self, labels: Labels) -> dict[str, float | None]:
+        """Score the clusters against labels: NMI (arithmetic mean), and accuracy under the best one-to-one matching."""
+        return self.numbering.tasks.call("compare with the labels", _agreement, self.table, labels)
+
+    @property
+    def _id_type(self) -> T.DataType:
+        return self.numbering.schema["id"].dataType
+
+
+def _numbered(groups: StoredTable, most: int) -> tuple[StoredTable, list[range]]:
+    clusters = pd.factorize(groups.column("group"))[0].astype(np.int32)
+    pieces = spans(np.minimum(np.bincount(clusters), SAMPLED_MEMBERS), most)
+    part = Part.write(pa.record_batch({"cluster": clusters, "fit": groups.column("fit")}))
+    return StoredTable.of([part]), [range(piece.start, piece.stop) for piece in pieces]
+
+
+def _rows(vertices: Vertices, table: StoredTable, block: range) -> Iterator[pa.RecordBatch]:
+    yield pa.record_batch({"id": vertices.ids(numbers_in(block)), "cluster": table.slice(block)["cluster"]})
+
+
+def _agreement(table: StoredTable, labels: Labels) -> dict[str, float | None]:
+    codes = labels.table.column("code")
+    clusters, codes = table.column("cluster")[codes != NO_LABEL], codes[codes != NO_LABEL]
+    counts, accuracy = contingency_matrix(codes, clusters, sparse=True), None
+    if counts.shape[0] * counts.shape[1] <= MOST_CELLS:
+        counts = counts.toarray()
+        accuracy = float(counts[linear_sum_assignment(counts, maximize=True)].sum() / len(codes))
+    return {"nmi": float(normalized_mutual_info_score(codes, clusters)), "accuracy": accuracy}
+
+
+def _has_terms(field: Fitted, vertices: Vertices) -> bool:
+    form = field.source.form
+    worded = form is Form.MAP and is_text(vertices.type_of(field.source.names[0]).key_type)
+    return isinstance(field.measure, TokenMeasure) and (worded or form in (Form.TEXT, Form.TEXTS, Form.TOKENS))
+
+
+def _firsts(groups: Ints, keys: Floats, count: int) -> Ints:
+    """The places of each group's `count` least keys, group by group."""
+    order = np.lexsort((keys, groups))
+    bounds = run_bounds(groups[order])
+    return order[np.arange(len(order)) - np.repeat(bounds[:-1], np.diff(bounds)) < count]
+
+
+@dataclass(frozen=True)
+class _Describe:
+    table: StoredTable
+    titles: Titles
+    fields: Sequence[Fitted]
+    seed: int
+
+    def __call__(self, piece: range) -> Iterator[pa.RecordBatch]:
+        clusters = self.table.column("cluster")
+        members = np.flatnonzero((clusters >= piece.start) & (clusters < piece.stop))
+        own = clusters[members] - piece.start
+        typical = _firsts(own, -self.table.take(members)["fit"].to_numpy().round(9), TYPICAL)
+        sampled = _firsts(own, draws(members, self.seed), SAMPLED_MEMBERS)
+        bounds = offsets(np.bincount(own[typical]))
+        yield pa.record_batch(
+            {
+                "cluster": numbers_in(piece),
+                "size": np.bincount(own).astype(np.int32),
+                "members": lists(bounds, self.titles.vertices.ids(members[typical])),
+                "titles": lists(bounds, pa.array(self.titles(members[typical]), pa.string())),
+                "terms": self._terms(members[sampled], own[sampled], len(piece)),
+            }
+        )
+
+    def _terms(self, members: Ints, own: Ints, count: int) -> pa.Array:
+        """A term that a share p of the members have, and q of all vertices, tells p · ln(p / q)."""
+        if not self.fields:
+            return lists(np.zeros(count + 1, int), pa.array([], pa.string()))
+        found = pd.concat([self._scored(field, members, own) for field in self.fields])
+        found = found[found.score > 0].groupby(["cluster", "term"], as_index=False).score.max()
+        best = found.iloc[_firsts(found.cluster.to_numpy(), -found.score.to_numpy(), TERMS)]
+        return lists(offsets(np.bincount(best.cluster, minlength=count)), pa.array(best.term, pa.string()))
+
+    def _scored(self, field: Fitted, members: Ints, own: Ints) -> pd.DataFrame:
+        assert isinstance(field.measure, TokenMeasure)
+        vertices, vocabulary = self.titles.vertices, field.statistics.tables["vocabulary"]
+        entries = field.measure.entries(cells_of(vertices, field.source, members))
+        assert entries.terms is not None
+        rows, terms = owners(entries.bounds), entries.terms.to_numpy(zero_copy_only=False)
+        held = pd.DataFrame({"row": rows, "cluster": own[rows], "token": entries.tokens, "term": terms})
+        held = held if entries.weights is None else held[entries.weights != 0]
+        found = held.drop_duplicates(["row", "token"]).groupby(["cluster", "token", "term"], as_index=False).size()
+        holders = vocabulary.column("holders")[positions_in(vocabulary.column("token"), found.token.to_numpy())]
+        inside = found["size"] / np.bincount(own)[found.cluster]
+        return found.assign(score=inside * np.log(inside * vertices.size / holders))

@@ -1,0 +1,82 @@
+"""Any content of vectors or tokens as a few dense dimensions, by latent semantic analysis."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
+
+from hybridsim_spark.arrays import Floats, Ints, numbers_in
+from hybridsim_spark.graph.neighborhoods import Graph
+from hybridsim_spark.kernels.products import Matrix
+from hybridsim_spark.measures.features import IDF
+from hybridsim_spark.measures.products import as_columns, inverse_roots, rectangle, scaled, squares_of, unit_rows
+from hybridsim_spark.measures.scorer import Space
+from hybridsim_spark.mining.points import Points, stored
+from hybridsim_spark.spark.tasks import Tasks
+from hybridsim_spark.storage import Part
+
+SAMPLE, LEAST_SAMPLE = 50_000, 200  # rows that one task factorises
+BASIS_CELLS = 4_000_000  # terms × dimensions
+# Each topic is divided by this power of its singular value, so that the first few do not decide alone.
+FLATTENING = 1 / 3
+
+
+def topics_of(graph: Graph, width: int, seed: int, blocks: list[range], tasks: Tasks) -> Points:
+    """Rows of length 1, or 0 for a content that lies outside all topics."""
+    vectors = _Vectors(graph)
+    basis, width = tasks.call("find the topics", _basis, vectors, width, seed)
+    return Points.of(tasks.run("project on the topics", partial(_project, vectors, basis, width), blocks), width)
+
+
+@dataclass(frozen=True)
+class _Vectors:
+    graph: Graph
+
+    def __call__(self, numbers: Ints) -> Matrix:
+        """All fields side by side."""
+        found = self.graph.scorer.vectors(self.graph.content[numbers])
+        parts = [rows if idf is None else _reweighted(rows, idf) for rows, idf in zip(found, self._idf, strict=True)]
+        if not any(map(sparse.issparse, parts)):
+            return np.hstack(parts)
+        return sparse.hstack([sparse.csr_array(part) for part in parts], "csr")
+
+    @cached_property
+    def _idf(self) -> list[Floats | None]:
+        """A set has no weights of its own, and its commonest tokens would be its main topics."""
+
+        def idf(space: Space) -> Floats | None:
+            if space.kind != "sets" or space.vocabulary is None:
+                return None
+            return IDF["log"](self.graph.size, space.vocabulary.column("holders"))
+
+        return [idf(space) for space in self.graph.scorer.spaces]
+
+
+def _reweighted(rows: sparse.csr_array, factors: Floats) -> sparse.csr_array:
+    """Each row keeps its length."""
+    weighted = sparse.csr_array((rows.data * factors[rows.indices], rows.indices, rows.indptr), rows.shape)
+    return scaled(unit_rows(weighted), np.sqrt(squares_of(rows)))
+
+
+def _basis(vectors: _Vectors, width: int, seed: int) -> tuple[Part, int]:
+    """A row for each of the sample's commonest `term`s, and how many topics there are."""
+    size = vectors.graph.size
+    count = min(size, max(LEAST_SAMPLE, min(SAMPLE, vectors.graph.capacity(0.1, 8 * width))))
+    rows = vectors(np.sort(np.random.default_rng(seed).choice(size, count, replace=False)).astype(np.int32))
+    holders = (rows != 0).sum(axis=0)
+    terms = np.sort(np.argsort(-holders, kind="stable")[: max(1, min(np.count_nonzero(holders), BASIS_CELLS // width))])
+    _, values, axes = randomized_svd(rows[:, terms], min(width, count, len(terms)), n_iter=5, random_state=seed)
+    kept = max(1, int(np.count_nonzero(values > 1e-6 * values[0])))
+    basis = axes[:kept].T / ((values[:kept] / values[0]) ** FLATTENING if values[0] else 1)
+    return Part.write(as_columns(basis).append_column("term", pa.array(terms))), kept
+
+
+def _project(vectors: _Vectors, basis: Part, width: int, block: range) -> Part:
+    table, numbers, step = basis.read(), numbers_in(block), vectors.graph.capacity(0.1)
+    terms, axes = table["term"].to_numpy(), rectangle(table["weights"], width)
+    rows = np.vstack([vectors(numbers[start : start + step])[:, terms] @ axes for start in range(0, len(block), step)])
+    squares = squares_of(rows)
+    return stored(scaled(rows, inverse_roots(np.where(squares > 1e-12, squares, 0))).astype(np.float32))

@@ -1,0 +1,92 @@
+"""For costly measures: every content score computed once and stored, after which a score is a lookup."""
+
+from dataclasses import replace
+from functools import partial
+from itertools import combinations_with_replacement
+
+import numpy as np
+import pyarrow as pa
+
+from hybridsim_spark import planner
+from hybridsim_spark.arrays import Floats, Ints, groups, numbers_in, owners, spans
+from hybridsim_spark.graph.neighborhoods import Encoded, Graph, Term
+from hybridsim_spark.measures.scorer import MATRIX_CELLS, Neighborhoods, Scorer
+from hybridsim_spark.spark.tasks import Tasks
+from hybridsim_spark.storage import Part, StoredTable
+
+
+def with_cached_scores(graph: Graph, tasks: Tasks) -> Graph:
+    """Return the same graph, in which a vertex's content is its number."""
+    blocks = planner.cache_blocks(graph, tasks.cores)
+    # The diagonal is least work, so it comes last.
+    pairs = sorted(combinations_with_replacement(range(len(blocks)), 2), key=lambda pair: pair[0] == pair[1])
+    items = [(blocks[i], blocks[j]) for i, j in pairs]
+    parts = tasks.run("cache the content scores", partial(_tile, graph.content), items)
+    numbers = StoredTable.of([tasks.call("number the cache", _numbers, graph.size)])
+    scorer = _Cached(graph.scorer, len(blocks[0]), dict(zip(pairs, parts, strict=True)))
+    return replace(graph, content=Encoded((Term(1.0, numbers, scorer),)))
+
+
+def _numbers(size: int) -> Part:
+    return Part.write(pa.record_batch({"number": numbers_in(range(size))}))
+
+
+def _tile(content: Encoded, blocks: tuple[range, range]) -> Part:
+    rows = content[numbers_in(blocks[0])]
+    scores = (
+        _symmetric(content.scorer, rows)
+        if blocks[0] == blocks[1]
+        else content.scorer.matrix(rows, content[numbers_in(blocks[1])])
+    )
+    return Part.write(pa.record_batch({"score": scores.ravel()}))
+
+
+def _symmetric(scorer: Scorer, rows: np.ndarray) -> Floats:
+    """Halve the block until it is small, so that few pairs are scored from both ends."""
+    if len(rows) <= 64 or scorer.by_rows:
+        return scorer.matrix(rows, rows)
+    first, second = rows[: len(rows) // 2], rows[len(rows) // 2 :]
+    across = scorer.matrix(first, second)
+    return np.block([[_symmetric(scorer, first), across], [across.T, _symmetric(scorer, second)]])
+
+
+class _Cached(Scorer):
+    nanoseconds = planner.LOOKUP_NANOSECONDS
+
+    def __init__(self, inner: Scorer, span: int, tiles: dict[tuple[int, int], Part]) -> None:
+        self.distance, self.best, self.span, self.tiles = inner.distance, inner.best, span, tiles
+
+    def pack(self, rows: pa.RecordBatch) -> Ints:
+        return rows["number"].to_numpy()
+
+    def matrix(self, left: Ints, right: Ints) -> Floats:
+        scores = np.empty((len(left), len(right)))
+        for i, rows in groups(left // self.span):
+            for j, columns in groups(right // self.span):
+                cells = np.ix_(left[rows] % self.span, right[columns] % self.span)
+                scores[np.ix_(rows, columns)] = self._tile(i, j)[cells]
+        return scores
+
+    def pair_means(self, queries: Ints, query_rows: Ints, targets: Neighborhoods, target_rows: Ints) -> Floats:
+        out = np.empty((2, len(query_rows)))
+        out[0] = self._lookup(queries[query_rows], targets.content[target_rows])
+        for pairs in spans(np.diff(targets.shares.indptr)[target_rows], MATRIX_CELLS):
+            shares = targets.shares[target_rows[pairs]]
+            rows = owners(shares.indptr)
+            scores = self._lookup(queries[query_rows[pairs]][rows], targets.content[shares.indices])
+            out[1, pairs] = np.bincount(rows, shares.data * scores, shares.shape[0])
+        return out
+
+    def _lookup(self, left: Ints, right: Ints) -> Floats:
+        scores, (i, rows), (j, columns) = np.empty(len(left)), np.divmod(left, self.span), np.divmod(right, self.span)
+        across = int(j.max(initial=0)) + 1
+        for tile, cells in groups(i * across + j):
+            scores[cells] = self._tile(*divmod(tile, across))[rows[cells], columns[cells]]
+        return scores
+
+    def _tile(self, i: int, j: int) -> Floats:
+        """Mapped anew each time, so that a worker never holds more than one."""
+        if i > j:
+            return self._tile(j, i).T
+        scores = self.tiles[i, j].read()["score"].to_numpy()
+        return scores.reshape(self.span if i < j else round(len(scores) ** 0.5), -1)

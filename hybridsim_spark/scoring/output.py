@@ -1,0 +1,96 @@
+"""From stored lists to the rows that users get."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hybridsim_spark.arrays import Floats, numbers_in, run_bounds, spans
+from hybridsim_spark.graph.edges import Edges
+from hybridsim_spark.graph.vertices import Vertices
+from hybridsim_spark.scoring.hybrid import Blend
+from hybridsim_spark.scoring.lists import Lists, Scored
+from hybridsim_spark.scoring.selection import DIGITS, Selection
+from hybridsim_spark.settings import Table
+
+SCORES: tuple[Table, ...] = ("content", "neighbor", "contextual", "combined")
+BATCH_ROWS, SHOWN_BATCH_ROWS = 200_000, 10_000  # shown columns may be long
+COMMONEST, CLOSEST = 5, 16
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns of a table."""
+
+    selection: Selection
+    best: float | None  # the closest that a score can be
+    show: tuple[str, ...] = ()
+
+    @property
+    def scores(self) -> tuple[str, ...]:
+        return (*SCORES, "surroundings", "profile") if self.selection.table == "profile" else SCORES
+
+    def score_columns(self, scored: Scored) -> dict[str, Any]:
+        """The scores and any rank, of pairs that are grouped by src, closest first."""
+        columns: dict[str, Any] = {name: self._score(name, scored) for name in self.scores}
+        if self.selection.k:
+            bounds = run_bounds(scored.src)
+            columns["rank"] = (np.arange(bounds[-1]) - np.repeat(bounds[:-1] - 1, np.diff(bounds))).astype(np.int32)
+        return columns
+
+    def rows(self, vertices: Vertices, scored: Scored) -> pa.RecordBatch:
+        ends = {"src": scored.src, "dst": scored.dst}
+        shown = {end: vertices.columns(numbers, self.show) for end, numbers in ends.items()}
+        return pa.record_batch(
+            {end: vertices.ids(numbers) for end, numbers in ends.items()}
+            | self.score_columns(scored)
+            | {f"{end}_{name}": shown[end][i] for i, name in enumerate(self.show) for end in ends}
+        )
+
+    def batches(self, vertices: Vertices, lists: Lists, block: range) -> Iterator[pa.RecordBatch]:
+        lengths = lists.table.lengths(numbers_in(block), "dst")
+        for rows in spans(lengths, SHOWN_BATCH_ROWS if self.show else BATCH_ROWS):
+            yield self.rows(vertices, lists.of(block[rows]))
+
+    def _score(self, name: Any, scored: Scored) -> Floats:
+        if name == "surroundings":
+            return np.minimum(Blend(surroundings=1.0)(scored), 1)
+        values = Blend.of(name, self.selection.content_weight)(scored) + 0.0  # which makes −0 a plain 0
+        if self.best is None:
+            return values
+        # Rounding may have taken a score just past the best.
+        return np.maximum(values, self.best) if self.selection.distance else np.minimum(values, self.best)
+
+
+def overview(layout: Layout, vertices: Vertices, edges: Edges, lists: Lists) -> tuple[dict[str, Any], list[dict]]:
+    """Tell how concentrated the lists are, and return a few of the closest rows."""
+    places, closest = np.zeros(vertices.size, np.int64), []
+    isolated = np.empty(vertices.size, bool)
+    for block in lists.blocks:
+        scored, numbers = lists.of(block), numbers_in(block)
+        np.add.at(places, scored.dst, 1)
+        isolated[numbers] = edges.links(numbers).sum(axis=1) == 0
+        closest.append(_closest(layout.selection, scored))
+    commonest = [number for number in np.argsort(-places, kind="stable")[:COMMONEST] if places[number]]
+    ids = vertices.ids(np.array(commonest, np.int32)).to_pylist()
+    concentration = {
+        "commonest_dst": [
+            {
+                "id": id if isinstance(id, int) else str(id),
+                "rows": int(places[at]),
+                "share_of_lists": places[at] / lists.sources,
+            }
+            for id, at in zip(ids, commonest, strict=True)
+        ],
+        "isolated_share_of_places": places[isolated].sum() / max(1, lists.rows),
+        "isolated_share_of_vertices": isolated.mean(),
+    }
+    return concentration, layout.rows(vertices, _closest(layout.selection, Scored.union(closest))).to_pylist()
+
+
+def _closest(selection: Selection, scored: Scored) -> Scored:
+    gaps = -selection.closeness(scored).round(DIGITS)
+    near = np.flatnonzero(gaps <= np.partition(gaps, CLOSEST)[CLOSEST]) if len(gaps) > CLOSEST else np.arange(len(gaps))
+    return scored.take(near[np.argsort(gaps[near], kind="stable")[:CLOSEST]])

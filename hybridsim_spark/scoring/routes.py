@@ -1,0 +1,152 @@
+"""The ways to compute the closeness of all pairs of a bucket. Each yields strips, and the planner picks one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from hybridsim_spark.arrays import Floats, Ints
+from hybridsim_spark.graph.neighborhoods import Encoded, Graph
+from hybridsim_spark.kernels import products
+from hybridsim_spark.kernels.averaging import blended_strips
+from hybridsim_spark.kernels.bags import SparseRows
+from hybridsim_spark.kernels.lanes import WIDTH
+from hybridsim_spark.kernels.products import Matrix
+from hybridsim_spark.kernels.tiling import Tiling
+from hybridsim_spark.scoring.hybrid import Blend
+
+RouteName = Literal["content", "product", "sweep", "direct", "all"]
+
+SWEEP_SHARE = 0.55  # of a task's memory, for a halo with its scores; the heaps take the rest
+CELL_BYTES = 64  # the working memory for one pair on the direct route
+
+
+class Strip(NamedTuple):
+    queries: slice
+    targets: slice
+    values: Floats  # (targets, queries), padded to a multiple of WIDTH columns
+
+
+class Tile(NamedTuple):
+    """The exact terms of all pairs of a few queries and many targets, each as (targets, queries)."""
+
+    queries: slice
+    targets: slice
+    content: Floats
+    forward: Floats
+    backward: Floats
+
+
+def as_content(graph: Graph, blend: Blend) -> tuple[Graph, Blend]:
+    """A profile is the content score of two fields: the content, and the surroundings."""
+    if not blend.surroundings:
+        return graph, blend
+    assert graph.surroundings
+    sides = (blend.content, graph.content), (blend.surroundings, graph.surroundings)
+    terms = (term._replace(weight=share * term.weight) for share, side in sides for term in side.terms if share)
+    return replace(graph, content=Encoded(tuple(terms))), Blend(content=1.0)
+
+
+@dataclass(frozen=True)
+class Route:
+    name: RouteName
+    graph: Graph
+    blend: Blend  # of closeness
+    narrow: bool = False  # in float32
+    square: bool = False  # both ends of each pair take its value, so queries and targets are the same vertices
+
+    @property
+    def dtype(self) -> type:
+        return np.float32 if self.narrow else np.float64
+
+    @property
+    def two_sided(self) -> bool:
+        """Whether a value is only one of two, H(v, w) and H(w, v), whose mean is the closeness."""
+        return self.name == "sweep" and bool(self.blend.backward)
+
+    @property
+    def error(self) -> tuple[float, float]:
+        """(r, a): a true value is at most (1 + r) times a strip's, plus a."""
+        return (self.narrow and self.graph.scorer.float32_error) or (0.0, 0.0)
+
+    def strips(self, queries: Ints, targets: Ints, triangle: bool) -> Iterator[Strip]:
+        """With `triangle` the two are the same, and strips that lie before the diagonal may be left out."""
+        if self.name in ("sweep", "direct"):
+            return self._sweep(queries, targets) if self.name == "sweep" else self._direct(queries, targets)
+        tiling = Tiling(len(queries), len(targets), self.graph.scorer.strip_width, triangle)
+        values = {"content": self._content, "product": self._product, "all": self._all}[self.name]
+        found = zip(tiling.strips(), values(queries, targets, tiling), strict=True)
+        return (Strip(*place, strip) for place, strip in found)
+
+    def _all(self, queries: Ints, targets: Ints, tiling: Tiling) -> Iterator[Floats]:
+        """Where every pair is kept, there is nothing to compare."""
+        return (np.zeros((span.stop - span.start, tiling.width)) for _, span in tiling.strips())
+
+    def _content(self, queries: Ints, targets: Ints, tiling: Tiling) -> Iterator[Floats]:
+        asked = self.graph.content[queries]
+        others = asked if tiling.triangle else self.graph.content[targets]
+        return products.summed([self.blend.content], [self.graph.scorer.strips(asked, others, tiling, self.dtype)])
+
+    def _product(self, queries: Ints, targets: Ints, tiling: Tiling) -> Iterator[Floats]:
+        """For inner products, with M = P X, a whole score is one product: [X, b M] · [c X + f M, X]."""
+        own, forward, backward, _ = self.blend
+        left, right = [], []
+        for numbers in (queries,) if tiling.triangle else (queries, targets):
+            for batch in self.graph.vectors(numbers):
+                if numbers is queries:
+                    left.append([self._beside([x, backward * m] if backward else [x]) for x, m in batch])
+                if numbers is not queries or tiling.triangle:
+                    right.append([self._beside([own * x + forward * m, x][: 1 + bool(backward)]) for x, m in batch])
+        sides = zip(_stacked(left), _stacked(right), strict=True)
+        sources = [products.strips(asked, others, tiling, self.dtype) for asked, others in sides]
+        return products.summed([1.0] * len(sources), sources)
+
+    def _beside(self, parts: list[Matrix]) -> Matrix:
+        return sparse.hstack(parts, "csr") if sparse.issparse(parts[0]) else np.hstack(parts, dtype=self.dtype)
+
+    def _sweep(self, queries: Ints, targets: Ints) -> Iterator[Strip]:
+        """Rows of H = c S + (1 − c) S Pᵀ: the queries' content scores with a halo, averaged for each target."""
+        scorer, asked = self.graph.scorer, self.graph.content[queries]
+        own, mean = self.blend.content, self.blend.forward + self.blend.backward
+        fractions = self.narrow and scorer.fractions
+        held = WIDTH * (2 if fractions else np.dtype(self.dtype).itemsize)
+        for batch in self.graph.batches(targets, share=SWEEP_SHARE, extra=held):
+            if (halo := batch.whole) is None:
+                content, means = batch.means(scorer, asked)
+                values = own * content + mean * means
+                yield self._padded(slice(0, len(queries)), batch.rows, values)
+                continue
+            tiling = Tiling(len(queries), len(halo.content))
+            scores = scorer.strips(asked, halo.content, tiling, self.dtype)
+            blended = blended_strips(scores, tiling, SparseRows.of(halo.shares), own, mean, self.dtype, fractions)
+            for (chunk, span), values in zip(Tiling(len(queries), len(halo)).strips(), blended, strict=True):
+                yield Strip(chunk, slice(batch.rows.start + span.start, batch.rows.start + span.stop), values)
+
+    def _direct(self, queries: Ints, targets: Ints) -> Iterator[Strip]:
+        for tile in tiles(self.graph, queries, targets, backward=bool(self.blend.backward)):
+            yield self._padded(tile.queries, tile.targets, self.blend(tile))
+
+    def _padded(self, queries: slice, targets: slice, values: Floats) -> Strip:
+        padded: Floats = np.zeros((len(values), values.shape[1] + -values.shape[1] % WIDTH), self.dtype)
+        padded[:, : values.shape[1]] = values
+        return Strip(queries, targets, padded)
+
+
+def tiles(graph: Graph, queries: Ints, targets: Ints, *, backward: bool = True) -> Iterator[Tile]:
+    """Compute every term of every pair, from the halos of both ends. That costs 2 + degree content scores a pair."""
+    for far in graph.averaged(targets, most=max(1, graph.task_bytes // 4 // (CELL_BYTES * WIDTH))):
+        others = next(iter(far.pieces)).own
+        for near in graph.averaged(queries, most=WIDTH):
+            content, forward = far.means(graph.scorer, next(iter(near.pieces)).own)
+            yield Tile(
+                near.rows, far.rows, content, forward, near.means(graph.scorer, others)[1].T if backward else forward
+            )
+
+
+def _stacked(batches: list[list[Matrix]]) -> list[Matrix]:
+    """Join the batches of each space, and free them."""
+    spaces = [list(space) for space in zip(*batches, strict=True)]
+    batches.clear()
+    return [sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.vstack(parts) for parts in spaces]

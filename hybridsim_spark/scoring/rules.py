@@ -1,0 +1,120 @@
+"""The pair rules: which vertices may be paired at all."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from hybridsim_spark.arrays import Flags, Ints, draws, frozen, renumbered
+from hybridsim_spark.graph.edges import Edges
+from hybridsim_spark.kernels import topk
+from hybridsim_spark.kernels.bags import SparseRows
+from hybridsim_spark.storage import StoredTable
+
+Side = Literal["sources", "targets", "either"]
+Test = Callable[[Ints], Flags]
+
+
+class Group(NamedTuple):
+    """The vertices whose group is from `low` to `high`. It is one value of the `same` columns, or some rare ones."""
+
+    low: int
+    high: int
+    sources: float  # about how many
+    targets: float
+    either: float
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The vertices whose seeded draw, between 0 and 1, is below `share`."""
+
+    seed: int
+    share: float
+
+    def __call__(self, numbers: Ints) -> Flags:
+        return draws(numbers, self.seed) < self.share
+
+
+@dataclass(frozen=True)
+class Flagged:
+    """The vertices that are true in a stored column."""
+
+    table: StoredTable
+    column: str
+
+    def __call__(self, numbers: Ints) -> Flags:
+        return self.table.take(numbers, [self.column])[self.column].to_numpy(zero_copy_only=False)
+
+
+@dataclass(frozen=True)
+class Rules:
+    size: int
+    groups: tuple[Group, ...]
+    table: StoredTable | None = None  # by vertex: is_source, is_target, group, and a hash for each `different` column
+    linked: Edges | None = None  # pairs to leave out
+    source_tests: tuple[Test, ...] = ()
+    target_tests: tuple[Test, ...] = ()
+
+    @classmethod
+    def everyone(cls, size: int, linked: Edges | None = None) -> "Rules":
+        return cls(size, (Group(0, 0, size, size, size),), linked=linked)
+
+    @property
+    def sources(self) -> float:
+        return sum(group.sources for group in self.groups)
+
+    @property
+    def targets(self) -> float:
+        return sum(group.targets for group in self.groups)
+
+    @property
+    def pairs(self) -> float:
+        """About how many there are to select from."""
+        return sum(g.sources * g.targets - max(0, g.sources + g.targets - g.either) for g in self.groups)
+
+    def with_sources(self, test: Test, share: float) -> "Rules":
+        """Keep only the sources that pass a test, which is about that share of them."""
+        groups = (group._replace(sources=group.sources * share) for group in self.groups)
+        return replace(self, groups=tuple(groups), source_tests=(*self.source_tests, test))
+
+    def with_targets(self, test: Test, share: float) -> "Rules":
+        groups = (group._replace(targets=group.targets * share) for group in self.groups)
+        return replace(self, groups=tuple(groups), target_tests=(*self.target_tests, test))
+
+    def members(self, group: Group | None, side: Side) -> Ints:
+        """The ascending numbers of a group's sources, its targets, or both. None is the whole graph."""
+        everyone = self._everyone
+        wanted = {"sources": everyone.is_source, "targets": everyone.is_target}.get(side)
+        wanted = everyone.is_source | everyone.is_target if wanted is None else wanted
+        if group and self.table:
+            wanted = wanted & (everyone.group >= group.low) & (everyone.group <= group.high)
+        return np.flatnonzero(wanted).astype(np.int32)
+
+    def roles(self, numbers: Ints, *, with_links: bool = True) -> topk.Roles:
+        """What the kernels need to apply the rules. Only the first side of a pair needs its links."""
+        flags, codes = np.ones((2, len(numbers)), bool), np.zeros((1, len(numbers)), np.int64)
+        if self.table:
+            columns = [column.to_numpy(zero_copy_only=False) for column in self.table.take(numbers).columns]
+            flags, codes = np.array(columns[:2]), np.array(columns[2:])
+        for side, tests in zip(flags, (self.source_tests, self.target_tests), strict=True):
+            for test in tests:
+                side &= test(numbers)
+        excluded = SparseRows.build(np.zeros(1), np.empty(0))
+        if self.linked and with_links:
+            links = self.linked.links(numbers)
+            excluded = SparseRows.build(links.indptr, links.indices)
+        return topk.Roles(frozen(numbers, np.int32), *map(frozen, (*flags, codes[0], codes[1:].T)), excluded)
+
+    def allow(self, src: Ints, dst: Ints) -> Flags:
+        """Mark the listed pairs that a table may hold."""
+        if not (self.table or self.linked or self.source_tests or self.target_tests):
+            return src != dst
+        (sources, rows), (targets, columns) = renumbered(src, self.size), renumbered(dst, self.size)
+        return topk.allowed(self.roles(sources), rows, self.roles(targets, with_links=False), columns)
+
+    @cached_property
+    def _everyone(self) -> topk.Roles:
+        return self.roles(np.arange(self.size, dtype=np.int32), with_links=False)

@@ -1,0 +1,54 @@
+"""Which pairs a table holds.
+
+The engine ranks by *closeness*: a similarity as it is, and a distance negated.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hybridsim_spark.arrays import frozen, run_bounds
+from hybridsim_spark.kernels.topk import best_of_rows
+from hybridsim_spark.scoring.hybrid import Blend
+from hybridsim_spark.scoring.lists import Scored
+from hybridsim_spark.settings import Settings, Table
+
+DIGITS = 9  # scores that agree to this many decimals are tied
+SLACK = 10.0**-DIGITS
+NOISE = 1e-12  # what is left of a 0 after rounding errors
+
+
+@dataclass(frozen=True)
+class Selection:
+    table: Table
+    content_weight: float
+    distance: bool
+    k: int | None = None
+    threshold: float | None = None
+
+    @classmethod
+    def of(cls, settings: Settings, table: Table, distance: bool) -> "Selection":
+        return cls(table, settings.content_weight, distance, settings.k, settings.threshold)
+
+    @property
+    def sign(self) -> float:
+        return -1.0 if self.distance else 1.0
+
+    @property
+    def closeness(self) -> Blend:
+        return Blend(*(self.sign * weight for weight in Blend.of(self.table, self.content_weight)))
+
+    @property
+    def floor(self) -> float:
+        """The least closeness that is selected."""
+        if self.threshold is not None:
+            return self.sign * self.threshold - SLACK - 1e-15 * abs(self.threshold)
+        return NOISE if self.k and not self.distance else -np.inf
+
+    def apply(self, scored: Scored) -> Scored:
+        """Select among pairs that are sorted by src and dst. A top-k comes closest first, and ties by dst."""
+        closeness = self.closeness(scored)
+        kept = np.flatnonzero(closeness >= self.floor)
+        if self.k:
+            kept = kept[best_of_rows(run_bounds(scored.src[kept]), frozen(closeness[kept]), min(self.k, len(kept)))]
+        return scored.take(kept)

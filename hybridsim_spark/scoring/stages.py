@@ -1,0 +1,82 @@
+"""The Spark stages from proposals to stored lists: merge by vertex, score exactly, select."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from hybridsim_spark.arrays import Floats, block_of, pair_keys, positions_in, run_bounds
+from hybridsim_spark.graph.neighborhoods import Graph
+from hybridsim_spark.scoring.lists import Lists, Scored
+from hybridsim_spark.scoring.pairs import half_scores, score_pairs
+from hybridsim_spark.scoring.selection import Selection
+from hybridsim_spark.scoring.shortlists import Candidates, unsettled
+from hybridsim_spark.spark.executor import Batches, columns_of
+from hybridsim_spark.spark.tasks import Keyed, Tasks
+from hybridsim_spark.storage import Part, StoredTable
+
+Merge = Callable[[range, Batches], Candidates]
+
+
+@dataclass(frozen=True)
+class Scoring:
+    graph: Graph
+    selection: Selection | None  # None keeps all candidates
+    merge: Merge
+    earlier: Lists | None = None  # pairs that are scored already, and compete with the candidates
+
+    def run(
+        self, tasks: Tasks, name: str, blocks: Sequence[range], proposed: Keyed, *, exchange: bool = False
+    ) -> Lists:
+        """`proposed` is keyed by block.
+
+        neighbor(src, dst) needs the halo of dst. With many blocks, each would gather most halos for a pair or two,
+        so with `exchange` the pairs go to the block of their dst for that half, and come back.
+        """
+        if exchange:
+            asked = tasks.keyed("merge by vertex", partial(self._ask, blocks), blocks, "src int, dst int", proposed)
+            halves = "src int, dst int, forward double"
+            answers = tasks.keyed("score the forward halves", partial(self._answer, blocks), blocks, halves, asked)
+            found = tasks.run(name, self._finish_answered, blocks, answers)
+        else:
+            found = tasks.run(name, self._finish, blocks, proposed)
+        parts, *counts = zip(*found, strict=True)
+        return Lists(StoredTable.of(parts), tuple(blocks), *map(sum, counts))
+
+    def _new(self, block: range, batches: Batches) -> Candidates:
+        src, dst, cutoffs = self.merge(block, batches)
+        if self.earlier:
+            known = np.sort(self.earlier.of(block).keys)
+            new = positions_in(known, pair_keys(src, dst)) == len(known)
+            src, dst = src[new], dst[new]
+        return Candidates(src, dst, cutoffs)
+
+    def _ask(self, blocks: Sequence[range], block: range, batches: Batches) -> Iterator[pa.RecordBatch]:
+        src, dst, _ = self._new(block, batches)
+        yield pa.record_batch({"key": block_of(blocks, dst), "src": src, "dst": dst})
+
+    def _answer(self, blocks: Sequence[range], block: range, batches: Batches) -> Iterator[pa.RecordBatch]:
+        src, dst = columns_of(batches, src=np.int32, dst=np.int32)
+        forward = half_scores(self.graph, src, dst)[1]
+        yield pa.record_batch({"key": block_of(blocks, src), "src": src, "dst": dst, "forward": forward})
+
+    def _finish_answered(self, block: range, batches: Batches) -> tuple[Part, int, int, int]:
+        src, dst, forward = columns_of(batches, src=np.int32, dst=np.int32, forward=np.float64)
+        order = np.argsort(pair_keys(src, dst))
+        return self._store(block, score_pairs(self.graph, src[order], dst[order], forward[order]), None)
+
+    def _finish(self, block: range, batches: Batches) -> tuple[Part, int, int, int]:
+        src, dst, cutoffs = self._new(block, batches)
+        return self._store(block, score_pairs(self.graph, src, dst), cutoffs)
+
+    def _store(self, block: range, scored: Scored, cutoffs: Floats | None) -> tuple[Part, int, int, int]:
+        flags = np.zeros(len(block), bool)
+        if self.selection:
+            scored = self.selection.apply(scored)
+            if self.earlier:
+                scored = self.selection.apply(Scored.union([self.earlier.of(block), scored]))
+            flags = flags if cutoffs is None else unsettled(block, cutoffs, scored, self.selection)
+        rows = scored.as_lists(block).append_column("unsettled", pa.array(flags))
+        return Part.write(rows), len(scored.src), len(run_bounds(scored.src)) - 1, int(flags.sum())

@@ -1,0 +1,50 @@
+"""Each neighbourhood's mean content at unit length, which the profile table compares."""
+
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from hybridsim_spark.arrays import numbers_in
+from hybridsim_spark.graph.corpus import Corpus
+from hybridsim_spark.graph.neighborhoods import Encoded, Graph, Term
+from hybridsim_spark.measures.products import DenseProduct, SparseProduct, inverse_roots, squares_of
+from hybridsim_spark.measures.scorer import Scorer
+from hybridsim_spark.measures.vectors import scaled_columns
+from hybridsim_spark.storage import Part, StoredTable
+
+CANCELLED = 1e-24  # the square of a mean of unit vectors that is only rounding noise, and has no direction
+
+
+def surroundings_of(graph: Graph, corpus: Corpus) -> Encoded:
+    """A term for each space. A row has length 1 over all of them together."""
+    blocks = corpus.tasks.run("average the neighbourhoods", partial(_means, graph), corpus.blocks)
+    terms = []
+    for i, space in enumerate(graph.scorer.spaces):
+        parts, longest, signed = zip(*(batch[i] for block in blocks for batch in block), strict=True)
+        rows = StoredTable.of(parts)
+        filled = space._replace(kind="tokens", entries=rows.bytes // (12 * len(rows)))
+        scorer: Scorer = (
+            DenseProduct(space.width)
+            if space.dense
+            else SparseProduct(filled, signed=any(signed), longest=max(longest))
+        )
+        terms.append(Term(1.0, rows, scorer))
+    return Encoded(tuple(terms))
+
+
+def _means(graph: Graph, block: range) -> list[list[tuple[Part, int, bool]]]:
+    """For each batch and space: the rows, the most entries in one, and whether any is negative."""
+    found = []
+    for batch in graph.vectors(numbers_in(block)):
+        squares = sum(squares_of(mean) for _, mean in batch)
+        scales = inverse_roots(np.where(squares > CANCELLED, squares, 0))
+        found.append(
+            [
+                (Part.write(scaled_columns(mean, scales)), int(np.diff(mean.indptr).max()), bool((mean.data < 0).any()))
+                if sparse.issparse(mean)
+                else (Part.write(scaled_columns(mean, scales)), mean.shape[1], True)
+                for _, mean in batch
+            ]
+        )
+    return found

@@ -1,0 +1,144 @@
+"""The approximate method, forced onto small graphs in many blocks and buckets."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import cdist
+
+from hybridsim_spark import RunError, planner
+from hybridsim_spark.pipeline import Inputs
+from scripts.bench.generate import generate
+from tests.graphs import Graph, frame, prepared, rows_of
+from tests.inprocess import in_process, table_of
+from tests.measures.formulas import counts, weighted
+from tests.oracle import Oracle, cosines, unit
+
+SIZE = 1500
+
+
+@pytest.fixture(autouse=True)
+def small_buckets(monkeypatch):
+    monkeypatch.setattr(planner, "prefers_exact", lambda *_: False)
+    for name, value in {"LARGEST_BUCKET": 120, "CELL": 40, "EXACT_GROUP": 100, "LEAST_TASK_SECONDS": 1e-6}.items():
+        monkeypatch.setattr(planner, name, value)
+
+
+@pytest.fixture(scope="module")
+def graph(spark):
+    """Communities, with some near-copies and some empty contents. Return its inputs and a maker of oracles."""
+    (vertices, edges), random = generate(SIZE), np.random.default_rng(0)
+    ids, words, arcs = (
+        vertices["id"].to_pylist(),
+        vertices["words"].to_pylist(),
+        list(zip(*edges.to_pydict().values(), strict=True)),
+    )
+    words[:400] = [words[400 + i // 2][i % 9 :] for i in range(400)]
+    words[-20:] = [[]] * 20
+    points = random.standard_normal((8, 12))[vertices["label"].to_numpy()] + random.standard_normal((SIZE, 12))
+    shelf = np.where(random.random(SIZE) < 0.8, 0, random.integers(1, 30, SIZE)).tolist()
+    rows = zip(ids, words, points.tolist(), shelf, strict=True)
+    inputs = Inputs(
+        frame(spark, rows, "id long, x array<int>, v array<double>, shelf int"),
+        frame(spark, arcs, "src long, dst long"),
+    )
+
+    bags = counts(words)
+    shared, dots, tfidf = bags @ bags.T, points @ points.T, unit(weighted(bags, idf="log"))
+    sets = shared / np.maximum(np.add.outer(*[shared.diagonal()] * 2) - shared, 1)
+    oracles = {
+        "x=1:jaccard": Oracle(ids, sets, arcs, vectors=unit(bags)),
+        "x=1:tfidf": Oracle(ids, cosines(tfidf), arcs, vectors=tfidf),
+        "v=1:cosine": Oracle(ids, cosines(points), arcs, vectors=unit(points)),
+        "v=1:tanimoto": Oracle(ids, dots / (np.add.outer(*[dots.diagonal()] * 2) - dots), arcs),
+        "v": Oracle(ids, cdist(points, points), arcs, distance=True),
+        "x=3:jaccard,v=1:cosine": Oracle(ids, 0.75 * sets + 0.25 * cosines(points), arcs),
+    }
+    return inputs, oracles, shelf
+
+
+@pytest.mark.parametrize(
+    ("content", "table", "selection", "buckets"),
+    [
+        ("x=1:jaccard", "combined", {"top_k": 5, "exclude_linked": True}, "heavy tokens"),
+        ("x=1:jaccard", "contextual", {"threshold": 0.3}, "MinHash bands and heavy tokens"),
+        ("x=1:jaccard", "content", {"threshold": 0.7}, "MinHash bands"),
+        ("x=1:tfidf", "neighbor", {"top_k": 3}, "heavy tokens"),
+        ("x=1:tfidf", "profile", {"top_k": 5, "same": "shelf"}, "heavy tokens"),
+        ("v=1:cosine", "combined", {"top_k": 10}, "k-means cells"),
+        ("v=1:cosine", "combined", {"threshold": 0.7}, "k-means cells"),
+        ("v=1:tanimoto", "content", {"top_k": 4}, "k-means cells"),
+        ("v", "combined", {"top_k": 5}, "k-means cells"),
+        ("x=3:jaccard,v=1:cosine", "combined", {"top_k": 5}, "heavy tokens and k-means cells"),
+    ],
+)
+def test_scores_are_exact_and_recall_is_as_reported(graph, content, table, selection, buckets):
+    inputs, oracles, shelf = graph
+    measure = {"measure": "euclidean"} if content == "v" else {}
+    job = in_process(prepared(inputs, content=content, method="lsh", task_memory=1, **measure, **selection))
+
+    result = job.table(table)
+
+    recall = oracles[content].recall(
+        table_of(job, result), table, **selection | {"same": [shelf] * ("same" in selection)}
+    )
+    assert recall >= 0.95
+    assert result.notes["recall"] == pytest.approx(recall, abs=0.02)
+    assert result.notes["lsh"]["passes"][0]["name"] == buckets
+    assert planner.exchanges(len(result.lists.blocks))
+
+
+def test_large_cells_are_cut_into_cells(graph, monkeypatch):
+    for name, value in {"CELL": 200, "LEAF": 80, "LARGEST_LEAF": 150}.items():
+        monkeypatch.setattr(planner, name, value)
+    job = in_process(prepared(graph[0], content="v", method="lsh", target_recall=0.5))
+
+    result = job.table("combined")
+
+    assert len(result.notes["lsh"]["passes"]) == 1
+    assert graph[1]["v=1:cosine"].recall(table_of(job, result), top_k=10) > 0.9
+
+
+@pytest.mark.parametrize("content", ["x", "v"])
+def test_the_seed_gives_the_same_rows_on_spark_and_on_more_cores(graph, content):
+    job = prepared(graph[0], content=content, method="lsh", bands=1, target_recall=0.9, task_memory=2)
+    wider = in_process(job, cores=7)
+
+    result = job.table("combined")
+
+    assert "neighbour expansion" in [step["name"] for step in result.notes["lsh"]["passes"]]
+    expected = rows_of(table_of(wider, wider.table("combined")))
+    pd.testing.assert_frame_equal(rows_of(job.frame(result)), expected, check_exact=True)
+
+
+def test_a_missed_target_is_said_or_fails_the_run(graph, caplog):
+    job = in_process(prepared(graph[0], content="x", method="lsh", threshold=0.7, bands=1, rows=30, max_rounds=1))
+    strict = replace(job, corpus=replace(job.corpus, settings=replace(job.settings, min_recall=0.9)))
+
+    with caplog.at_level(logging.WARNING):
+        assert job.table("content").notes["recall"] < 0.9
+    assert "The target of 0.95 was not reached" in caplog.text
+    with pytest.raises(RunError, match=r"min_recall is 0\.9"):
+        strict.table("content")
+
+
+@pytest.mark.parametrize(("content", "kind"), [([1, 2, 3], "array<int>"), ([0.6, 0.8], "array<double>")])
+def test_equal_contents_and_a_hub_fill_every_list(spark, content, kind):
+    size = 3000
+    graph = Graph(list(range(size)), [content] * size, [(0, other) for other in range(1, size)], kind)
+    job = in_process(graph.job(spark, method="lsh", top_k=3))
+
+    result = job.table("combined")
+
+    assert (result.notes["rows"], result.notes["recall"], result.notes["lsh"]["rounds"]) == (3 * size, 1, 1)
+    np.testing.assert_allclose(table_of(job, result).combined, 1)
+
+
+def test_the_exact_method_runs_where_it_is_quicker(graph, monkeypatch):
+    monkeypatch.undo()
+
+    notes = prepared(graph[0], content="x", method="lsh").table("combined").notes
+
+    assert (notes["recall"], notes["lsh"]["rounds"], notes["routes"][0]) == (1, 0, "sweep")

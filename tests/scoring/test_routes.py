@@ -1,0 +1,169 @@
+"""Every exact route, in one block and in many with hubs, makes the table that the definitions give."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import cdist
+
+from hybridsim_spark import planner
+from hybridsim_spark.pipeline import Inputs, Job
+from hybridsim_spark.scoring.selection import Selection
+from hybridsim_spark.spark.tasks import Tasks
+from tests.graphs import Graph, frame, prepared, rows_of, token_graph, vector_graph
+from tests.measures.formulas import counts, weighted
+from tests.oracle import Oracle, cosines, unit
+from tests.routes import by_route, routes_of
+
+SIZE = 200
+SOME = {"exclude_linked": True, "sources": list(range(0, SIZE, 3)), "targets": list(range(SIZE // 2))}
+
+
+class Case(NamedTuple):
+    job: Job
+    oracle: Oracle
+    threshold: float
+    rules: dict = {}  # noqa: RUF012
+
+
+def bags(graph):
+    return counts([content or [] for content in graph.contents])
+
+
+def sets(spark):
+    graph = token_graph(SIZE)
+    return Case(graph.job(spark, task_memory=0.03), graph.oracle(vectors=unit(1.0 * (bags(graph) > 0))), 0.3)
+
+
+def sets_in_one_block(spark):
+    graph = token_graph(SIZE, seed=1)
+    return Case(graph.job(spark), graph.oracle(), 0.3)
+
+
+def some_weighted_sets(spark):
+    graph = token_graph(SIZE, seed=2)
+    graph = replace(graph, ids=[(id + SIZE) // 7 for id in graph.ids])
+    random = np.random.default_rng(0)
+    graph.edges = [((a + SIZE) // 7, (b + SIZE) // 7 + (b % 7 != 3), float(random.integers(4))) for a, b in graph.edges]
+    job = graph.job(spark, task_memory=0.03, edge_weight="weight", direction="out", **SOME)
+    return Case(job, graph.oracle(direction="out"), 0.25, SOME)
+
+
+def grouped_text(spark):
+    """One large group, small ones and nulls; and only the edges of one kind."""
+    graph, random = token_graph(SIZE, seed=3), np.random.default_rng(0)
+    section = [[*"aaaaaabcdefg", None][i] for i in random.integers(13, size=SIZE)]
+    maker = [[1.5, 2.0, 3.0, None][i] for i in random.integers(4, size=SIZE)]
+    rows = zip(graph.ids, graph.contents, section, maker, strict=True)
+    vertices = frame(spark, rows, "id long, x array<int>, section string, maker double")
+    edges = frame(spark, [(*edge, i % 4) for i, edge in enumerate(graph.edges)], "src long, dst long, `a kind` int")
+    settings = {"same": "section", "different": "maker", "edge_where": "`a kind` > 0", "task_memory": 0.05}
+    job = prepared(Inputs(vertices, edges), content="x", measure="tfidf", **settings)
+    vectors, kept = unit(weighted(bags(graph), idf="log")), [edge for i, edge in enumerate(graph.edges) if i % 4]
+    oracle = Oracle(graph.ids, vectors @ vectors.T, kept, vectors=vectors)
+    return Case(job, oracle, 0.3, {"same": [section], "different": [maker]})
+
+
+def vectors(spark):
+    graph = vector_graph(SIZE)
+    rows = np.array(graph.contents)
+    return Case(graph.job(spark, task_memory=0.04), graph.oracle(cosines(rows), vectors=unit(rows)), 0.5)
+
+
+def distances(spark):
+    graph = vector_graph(SIZE, seed=1)
+    job = graph.job(spark, measure="euclidean", task_memory=0.06, **SOME)
+    return Case(job, graph.oracle(cdist(graph.contents, graph.contents), distance=True), 2.2, SOME)
+
+
+@pytest.fixture(scope="module")
+def case(request, spark):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(planner, "packed_groups", lambda _: 40)
+        found = request.param(spark)
+        assert (len(found.job.rules.groups) > 2) == ("same" in found.rules)
+    return found
+
+
+SELECTIONS = {
+    "top": ("combined", 0.5, 3, False),
+    "threshold": ("combined", 0.3, None, True),
+    "both": ("contextual", 0.5, 2, True),
+    "neighbor": ("neighbor", 0.5, 3, False),
+    "content": ("content", 0.5, 4, False),
+    "profile": ("profile", 0.4, 3, False),
+    "all": ("combined", 0.8, None, False),
+}
+CASES = [sets, sets_in_one_block, some_weighted_sets, grouped_text, vectors, distances]
+
+
+@pytest.mark.parametrize(
+    ("case", "name"),
+    [
+        (case, name)
+        for case in CASES
+        for name in SELECTIONS
+        if name != "profile" or case in (sets, grouped_text, vectors)
+    ],
+    indirect=["case"],
+    scope="module",
+)
+def test_every_route(case, name, monkeypatch):
+    table, weight, k, limited = SELECTIONS[name]
+    selection = Selection(table, weight, case.job.distance, k, case.threshold if limited else None)
+    oracle = replace(case.oracle, content_weight=weight)
+    plans = [(route, False) for route in routes_of(case.job, selection)]
+    plans += [("sweep*", True)] * (name == "top" and not case.job.graph.scorer.linear)
+
+    for route, cached in plans:
+        rows = by_route(case.job, selection, route, monkeypatch, cached=cached)
+
+        assert len(rows) > 20
+        oracle.check(rows, table, top_k=k, threshold=selection.threshold, **case.rules)
+
+
+def test_a_halo_that_no_task_could_hold_is_taken_in_pieces(spark):
+    job = sets(spark).job
+    graph = job.graph
+
+    def sizes():
+        return [
+            [len(piece.content) for piece in batch.pieces] for batch in graph.batches(np.arange(SIZE, dtype=np.int32))
+        ]
+
+    batches = job.tasks.call("halos", sizes)
+
+    assert max(map(len, batches)) > 1
+    assert max(map(max, batches)) < 0.6 * SIZE
+
+
+def test_equal_contents_and_a_star_settle_in_the_sweep(spark):
+    size = 3000
+    job = Graph(list(range(size)), [[1, 2]] * size, [(0, leaf) for leaf in range(size)]).job(spark, top_k=3)
+
+    assert job.table("combined").notes == {"rows": 3 * size, "recall": None, "routes": ["sweep"]}
+
+
+def test_ties_beyond_a_float32_shortlist_go_by_dst(spark, monkeypatch):
+    job = Graph(list(range(100)), [[0.1, 0.7, 0.3]] * 100, [(98, 99)], "array<double>").job(spark, top_k=2)
+
+    rows = by_route(job, job.selection("combined"), "product*", monkeypatch)
+
+    assert set(rows[rows.src > 1].dst) == {0, 1}
+
+
+@pytest.mark.parametrize("graph", [token_graph(400), vector_graph(400)], ids=["sets", "vectors"])
+def test_the_tasks_follow_the_cores_and_the_rows_do_not(spark, graph, monkeypatch):
+    job, plan, counts, tables = graph.job(spark), planner.block_pairs, [], []
+    monkeypatch.setattr(planner, "LEAST_TASK_SECONDS", 1e-9)
+    monkeypatch.setattr(planner, "block_pairs", lambda *given: counts.append(len(found := plan(*given))) or found)
+
+    for cores in (1, 12):
+        monkeypatch.setattr(Tasks, "cores", cores)
+        counts.clear()
+        tables.append(rows_of(job.frame(job.table("combined"))))
+        assert cores <= counts[0] <= 2 * cores
+
+    pd.testing.assert_frame_equal(*tables, check_exact=True)
