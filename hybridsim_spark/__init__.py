@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from hybridsim_spark.mining.explanation import explain
     from hybridsim_spark.mining.frames import graphframes_package, to_graphframe
     from hybridsim_spark.mining.matrices import to_matrix
+    from hybridsim_spark.recommending.recommendation import recommend
 
 __all__ = [
     "InputError",
@@ -27,6 +28,7 @@ __all__ = [
     "explain",
     "graphframes_package",
     "hybrid_similarity",
+    "recommend",
     "to_graphframe",
     "to_matrix",
 ]
@@ -40,6 +42,7 @@ _HOMES = {
     "explain": "mining.explanation",
     "graphframes_package": "mining.frames",
     "hybrid_similarity": "api",
+    "recommend": "recommending.recommendation",
     "to_graphframe": "mining.frames",
     "to_matrix": "mining.matrices",
 }

@@ -15,6 +15,7 @@ COMMANDS = {
     "run": "compute similarity tables",
     "estimate": "tell from a sample what a run would make and cost",
     "explain": "show why one pair scores as it does",
+    "recommend": "find each vertex's likeliest missing links",
     "cluster": "group the vertices",
     "classify": "predict the missing labels",
     "evaluate": "find whether the links help, and the best table and content weight",

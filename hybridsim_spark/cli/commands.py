@@ -58,6 +58,10 @@ def _check(command: str, settings: CommandSettings, *, writes: bool) -> None:
         from hybridsim_spark.mining import evaluation
 
         evaluation.check(settings)
+    if command == "recommend":
+        from hybridsim_spark.recommending import recommendation
+
+        recommendation.check(settings)
     if not computed:
         measures.build(settings)
     for jar in settings.jars if command == "cluster" else ():
@@ -99,6 +103,18 @@ def explain(space: Workspace) -> str:
     from hybridsim_spark.mining.explanation import explain_pair
 
     return str(explain_pair(space.job(), *space.settings.pair))
+
+
+def recommend(space: Workspace) -> str:
+    from hybridsim_spark.recommending.recommendation import frame_of, recommendations
+
+    job = space.job()
+    result = recommendations(job)
+    with space.stages.step("recommendations: write"):
+        space.write("recommendations", frame_of(job, result))
+    space.report["settings"]["top_k"] = result.layout.selection.k
+    space.report |= result.notes
+    return summaries.recommendations(result.notes, space.folder)
 
 
 def cluster(space: Workspace) -> str:
@@ -160,6 +176,7 @@ ACTIONS: dict[str, tuple[Callable[[Workspace], str], tuple[str, ...]]] = {
     "run": (run, (*get_args(Table), "model.json")),
     "estimate": (estimate, ()),
     "explain": (explain, ()),
+    "recommend": (recommend, ("recommendations",)),
     "cluster": (cluster, ("clusters", "cluster_summaries")),
     "classify": (classify, ("predictions",)),
     "evaluate": (evaluate, ("evaluation.json", "evaluation.html")),

@@ -60,6 +60,17 @@ def estimate(table: str, found: Estimate) -> str:
     return "\n  ".join([f"The {table} table, estimated from a sample", *lines])
 
 
+def recommendations(notes: dict[str, Any], folder: str) -> str:
+    written, held_out = f"{notes['rows']:,} rows in {folder}/recommendations", notes["held_out"]
+    if notes["ranked_by"] == "combined":
+        return f"{written}, ranked by the combined score: there are too few edges to learn from."
+    if not held_out["vertices"]:
+        return written
+    title = f"Recall at {held_out['k']} of held-out edges, on {held_out['vertices']:,} vertices:\n"
+    rows = [[name, f"{recall:.3f}"] for name, recall in held_out["recall"].items()]
+    return title + _grid(["method", "recall"], rows) + "\n" + written
+
+
 def clusters(report: dict[str, Any], folder: str) -> str:
     how = report["algorithm"] + (f", hops: {report['hops']}" if "hops" in report else "")
     worded, rows = any(row["terms"] for row in report["largest"]), []

@@ -1,0 +1,1 @@
+"""Missing links, ranked by a model that learns from edges hidden from the graph."""

@@ -1,0 +1,152 @@
+"""Recommending links: hide some edges, learn to find them, and then rank on the whole graph."""
+
+import logging
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain, product
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from hybridsim_spark import planner
+from hybridsim_spark.api import graph_of, opened
+from hybridsim_spark.blocking.listed import ENDS, numbered_pairs
+from hybridsim_spark.errors import InputError
+from hybridsim_spark.graph.roles import pair_rules
+from hybridsim_spark.pipeline import Job, Result, prepare
+from hybridsim_spark.recommending.features import CANDIDATES, View
+from hybridsim_spark.recommending.folds import folds_of
+from hybridsim_spark.recommending.model import LEAST_EXAMPLES, Model, Training, training_vertices
+from hybridsim_spark.recommending.ranking import Listed, Ranking, ScoreOnly, Stored, by_chance
+from hybridsim_spark.recommending.trial import Trial
+from hybridsim_spark.recommending.views import Content, reads_edges, views_of
+from hybridsim_spark.recommending.walks import ALIKE
+from hybridsim_spark.scoring.lists import Lists
+from hybridsim_spark.scoring.rules import Rules
+from hybridsim_spark.scoring.selection import Selection
+from hybridsim_spark.settings import Settings
+from hybridsim_spark.spark.tasks import Keyed
+from hybridsim_spark.storage import StoredTable
+
+log = logging.getLogger(__name__)
+
+TOP_K = 10
+REFITTED_FOLDS = 3  # the most to train on, if the measure must be fitted for each
+
+
+def recommend(
+    vertices: Any,
+    edges: DataFrame | None = None,
+    *,
+    pairs: DataFrame | None = None,
+    sources: DataFrame | None = None,
+    targets: DataFrame | None = None,
+    **settings: Any,
+) -> DataFrame:
+    """Compute each vertex's `top_k` likeliest missing links, as a table of src, dst, score and rank.
+
+    With `pairs`, score just those. The arguments are those of `hybrid_similarity`.
+    """
+    inputs = graph_of(vertices, edges)._replace(pairs=pairs, sources=sources, targets=targets)
+    with opened(inputs._asdict(), settings) as (checked, tasks):
+        check(checked)
+        job = prepare(inputs, checked, tasks)
+        return tasks.stages.keep(frame_of(job, recommendations(job)))
+
+
+def check(settings: Settings) -> None:
+    if settings.all_pairs:
+        raise InputError("recommend scores each vertex's likeliest pairs, or those in pairs. Drop all_pairs.")
+    if settings.threshold is not None and not 0 <= settings.threshold <= 1:
+        raise InputError(f"threshold is {settings.threshold}. To recommend it is the least score, from 0 to 1.")
+
+
+def recommendations(job: Job) -> Result:
+    """The method. The report's figures are in the result's notes."""
+    settings, tasks, edges = job.settings, job.tasks, job.corpus.edges
+    if 2 * edges.count < LEAST_EXAMPLES:
+        return _by_combined(job)
+    k, show = settings.top_k or TOP_K, tuple(dict.fromkeys(map(job.corpus.vertices.name_of, settings.show)))
+    # Before the long work, as they refuse ids that no vertex has.
+    listed = None if job.inputs.pairs is None else numbered_pairs(job.corpus, job.inputs.pairs)
+    rules = _rules(job)
+
+    test, *folds = folds_of(settings.seed)
+    folds = folds[: math.ceil(training_vertices(edges) / rules.size)][: REFITTED_FOLDS if reads_edges(job) else None]
+    content, (whole, tested, *views) = views_of(job, test, folds)
+    trial = Trial(edges, test, tested, k)
+    with tasks.stages.beside("baselines", partial(trial.baselines, settings.content_weight, tasks)) as baselines:
+        model = _learn(job, Training(edges, list(zip(folds, views, strict=True)), settings.seed))
+    if not model:
+        return _by_combined(job)
+    with tasks.stages.step("held-out recall"):
+        held_out = trial.report(model, baselines.result(), job.corpus.blocks, tasks)
+
+    selection = by_chance(None if listed else k, settings.threshold)
+    with tasks.stages.step("recommendations"):
+        lists = _scored(job, whole, model, *listed) if listed else _ranked(job, content, whole, model, rules, selection)
+    settings.require_rows_within_limit(lists.rows, "recommendations")
+    notes = {
+        "rows": lists.rows,
+        "ranked_by": "learned",
+        "training": {"folds": len(folds), "examples": model.examples, "hidden_edges": model.hidden_edges},
+        "held_out": held_out,
+        "content_lists": content.alike.notes,
+    }
+    return Result(lists, ScoreOnly(selection, 1.0, show), notes)
+
+
+def frame_of(job: Job, result: Result) -> DataFrame:
+    """Under any measure, a greater score is likelier."""
+    return job.frame(result).withMetadata("score", {"distance": False})
+
+
+def _rules(job: Job) -> Rules:
+    """Without the components of a path measure, as a missing link may well join two."""
+    return replace(pair_rules(job.corpus, job.inputs.sources, job.inputs.targets, None), linked=job.corpus.edges)
+
+
+def _learn(job: Job, training: Training) -> Model | None:
+    with job.tasks.stages.step("learn"):
+        items = list(product(range(len(training.views)), job.corpus.blocks))
+        parts = chain.from_iterable(job.tasks.run("draw the examples", training.examples, items))
+        return job.tasks.call("fit the trees", training.fit, StoredTable.of(parts))
+
+
+def _ranked(job: Job, content: Content, view: View, model: Model, rules: Rules, selection: Selection) -> Lists:
+    settings, k = job.settings, max(ALIKE, selection.k or 0)
+    narrowed = settings.same or settings.different or job.inputs.targets is not None
+    more = content.closest(rules, k).lists if narrowed or k > ALIKE else None
+    count = planner.scoring_tasks(view.graph, rules.sources, max(CANDIDATES, 3 * k), job.tasks.cores)
+    blocks = planner.split(rules.size, count)
+    ranking = Ranking(view, model, rules, selection, more)
+    return _lists(job.tasks.run("rank the candidates", ranking.store, blocks), blocks)
+
+
+def _scored(job: Job, view: View, model: Model, pairs: DataFrame, count: int) -> Lists:
+    tasks, size, ends = job.tasks, view.graph.size, 2 if job.settings.direction == "both" else 1
+    blocks = planner.split(size, planner.scoring_tasks(view.graph, size, CANDIDATES + ends * count / size, tasks.cores))
+    listed, (src, dst) = Listed(view, model, ends, len(blocks[0])), ENDS
+    turns = ", ".join([f"{src}, {dst}, false", f"{dst}, {src}, true"][:ends])
+    turned = pairs.selectExpr(f"stack({ends}, {turns}) as (near, far, flipped)")
+    keyed = Keyed(turned.selectExpr(f"near div {listed.span} as key", "*"), ("near", "far", "flipped"))
+    judged = tasks.keyed("judge the listed pairs", listed.judge, blocks, "src int, dst int, odds double", keyed)
+    return _lists(tasks.run("judge the listed pairs, then join their ends", listed.store, blocks, judged), blocks)
+
+
+def _lists(stored: Sequence[Stored], blocks: Sequence[range]) -> Lists:
+    parts, rows, sources = zip(*stored, strict=True)
+    return Lists(StoredTable.of(parts), tuple(blocks), sum(rows), sum(sources))
+
+
+def _by_combined(job: Job) -> Result:
+    log.warning("The graph has too few edges to learn from, so the score is the combined one.")
+    threshold = job.settings.threshold
+    if job.distance:  # whose score is 1 / (1 + d)
+        threshold = 1 / threshold - 1 if threshold else None
+    selection = replace(job.selection("combined"), k=job.settings.top_k or TOP_K, threshold=threshold)
+    table = job.table("combined", replace(job.rules, linked=job.corpus.edges), selection)
+    layout = ScoreOnly(table.layout.selection, table.layout.best, table.layout.show)
+    return Result(table.lists, layout, {**table.notes, "ranked_by": "combined", "held_out": None})

@@ -1,0 +1,134 @@
+"""Short walks from each vertex, whose steps follow a link or go to a vertex of like content.
+
+Each step is a sparse product that is cut to its greatest values, so no vertex costs more than a fixed amount.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from hybridsim_spark.arrays import Floats, Ints, numbers_in, offsets, owners, renumbered
+from hybridsim_spark.graph.edges import Edges
+from hybridsim_spark.kernels.bags import SparseRows
+from hybridsim_spark.kernels.walks import top_products
+from hybridsim_spark.storage import Part, StoredTable, flatten, lists
+
+MOST_LINKS = 256  # that a walk may leave a vertex by
+ALIKE = 20  # the vertices of closest content that it may go to
+REACH = 128  # the ends that a walk keeps
+FRONTIER = 32  # those of them that a longer walk goes on from
+POPULAR = 32
+
+# Along any link; along one in proportion to its direction and weight; or to a vertex of like content.
+Step = Literal["link", "arc", "alike"]
+
+
+class Walk(NamedTuple):
+    steps: tuple[Step, ...]
+    damping: float  # before the last step, what has reached a vertex is divided by this power of its degree
+    vote: float = 1.0  # its say in which pairs are candidates
+
+
+# A walk of three steps or more goes on from the last one above it that has all its other steps.
+WALKS = (
+    Walk(("alike",), 0),
+    Walk(("link", "link"), 0.25),  # much like Adamic–Adar
+    Walk(("link", "link"), 1),  # resource allocation
+    Walk(("link", "link", "link"), 0.5),
+    Walk(("link", "link", "link", "link"), 1, vote=0.5),
+    Walk(("link", "link", "alike"), 0, vote=0.3),
+    Walk(("link", "alike"), 0.5),
+    Walk(("link", "alike", "link"), 0.5, vote=0.5),
+    Walk(("alike", "link"), 0.5),  # collaborative filtering
+    Walk(("alike", "link", "link"), 1, vote=0.5),
+    Walk(("arc", "arc"), 0),
+    Walk(("link", "link", "arc"), 0),
+    Walk(("alike", "arc"), 0),
+)
+POPULAR_VOTE = 0.5
+
+
+class Capped(NamedTuple):
+    rows: Part  # by vertex: its `degree` and `mean_weight`, and its links' `dst` and `share` of the weight
+    popular: list[tuple[int, int]]  # the greatest degrees, negated, with their vertices
+
+
+def capped_links(edges: Edges, block: range) -> Capped:
+    """A hub keeps its links to the vertices of highest degree, which are the likeliest to gain another."""
+    links = edges.links(numbers_in(block))
+    rows, degrees = owners(links.indptr), np.diff(links.indptr)
+    totals = np.bincount(rows, links.data, len(block))
+    order = np.lexsort((-edges.degrees(links.indices), rows))
+    kept = order[np.arange(len(order)) - links.indptr[rows] < MOST_LINKS]
+    bounds, shares = offsets(np.minimum(degrees, MOST_LINKS)), links.data / np.where(totals, totals, 1)[rows]
+    columns = {"dst": lists(bounds, links.indices[kept]), "share": lists(bounds, shares[kept])}
+    part = Part.write(pa.record_batch({**columns, "degree": degrees, "mean_weight": totals / np.maximum(degrees, 1)}))
+    return Capped(part, [(-int(degrees[row]), block[row]) for row in np.argsort(-degrees, kind="stable")[:POPULAR]])
+
+
+@dataclass(frozen=True)
+class Walks:
+    edges: Edges
+    links: StoredTable  # as `capped_links` makes them
+    popular: tuple[tuple[int, int], ...]
+    alike: StoredTable  # by vertex: lists of `dst` and `content`, closest first
+    weighted: bool  # do directions or weights say more than the bare links?
+
+    @classmethod
+    def of(cls, edges: Edges, blocks: Sequence[Capped], alike: StoredTable, *, weighted: bool) -> "Walks":
+        popular = sorted(vertex for block in blocks for vertex in block.popular)[:POPULAR]
+        return cls(edges, StoredTable.of(block.rows for block in blocks), tuple(popular), alike, weighted)
+
+    def ends(self, numbers: Ints) -> list[tuple[float, SparseRows]]:
+        """Each walk's vote, and a row for each start: how much reaches the vertices that it is not linked to."""
+        excluded, itself = self_and_linked(self.edges, numbers), one_each(numbers)
+        found, reached = [], dict[tuple[Step, ...], SparseRows]()
+        for steps, damping, vote in (walk for walk in WALKS if self.weighted or "arc" not in walk.steps):
+            if len(steps) > 2:
+                frontier = product(one_each(np.arange(len(numbers))), reached[steps[:-1]], FRONTIER)
+            else:
+                frontier = self._rows(steps[0], numbers) if len(steps) == 2 else itself
+            reached[steps] = self._step(frontier, steps[-1], damping, excluded)
+            found.append((vote, reached[steps]))
+        negated, popular = np.array(self.popular).T
+        degrees = SparseRows.build(np.array([0, len(popular)]), popular, -negated)
+        return [*found, (POPULAR_VOTE, product(one_each(np.zeros_like(numbers)), degrees, POPULAR, excluded))]
+
+    def column(self, numbers: Ints, name: str) -> Floats:
+        return self.links.take(numbers, [name])[name].to_numpy()
+
+    def closest(self, numbers: Ints) -> Floats:
+        """Each vertex's best content score with any other, or 0."""
+        bounds, scores = flatten(self.alike.take(numbers, ["content"])["content"])
+        return np.where(np.diff(bounds), np.append(scores, 0)[bounds[:-1]], 0)
+
+    def _step(self, frontier: SparseRows, step: Step, damping: float, excluded: SparseRows) -> SparseRows:
+        members, places = renumbered(frontier.columns, len(self.links))
+        values = (np.maximum(self.column(members, "degree"), 1.0) ** -damping)[places]
+        values = values * frontier.values if frontier.values.size else values
+        return product(SparseRows.build(frontier.bounds, places, values), self._rows(step, members), REACH, excluded)
+
+    def _rows(self, step: Step, numbers: Ints) -> SparseRows:
+        bounds, others = flatten((self.alike if step == "alike" else self.links).take(numbers, ["dst"])["dst"])
+        if step == "alike":  # by reciprocal rank, which means the same under any measure
+            return SparseRows.build(bounds, others, 1 / (3 + np.arange(len(others)) - bounds[owners(bounds)]))
+        shares = flatten(self.links.take(numbers, ["share"])["share"])[1] if step == "arc" else None
+        return SparseRows.build(bounds, others, shares)
+
+
+def product(left: SparseRows, right: SparseRows, keep: int, excluded: SparseRows | None = None) -> SparseRows:
+    """The `keep` greatest values of each row of left · right."""
+    excluded = excluded or SparseRows.build(np.zeros_like(left.bounds), np.empty(0, np.int32))
+    return SparseRows.build(*top_products(left, right, excluded, keep))
+
+
+def one_each(columns: Ints) -> SparseRows:
+    return SparseRows.build(np.arange(len(columns) + 1), columns, np.ones(len(columns)))
+
+
+def self_and_linked(edges: Edges, numbers: Ints) -> SparseRows:
+    bounds, others = flatten(edges.table.take(numbers, ["other"])["other"])
+    return SparseRows.build(bounds + np.arange(len(bounds)), np.insert(others, bounds[:-1], numbers))

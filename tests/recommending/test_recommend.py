@@ -1,0 +1,210 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hybridsim_spark import InputError, hybrid_similarity, recommend
+from hybridsim_spark.pipeline import Inputs
+from hybridsim_spark.recommending.folds import folds_of
+from hybridsim_spark.recommending.recommendation import recommendations
+from scripts.bench.recommend import GRAPHS, Split
+from tests.command import hybridsim, report, save, table
+from tests.graphs import Graph, frame, prepared, rows_of, token_graph, vector_graph
+from tests.inprocess import in_process, table_of
+
+SIZE, GROUP = 300, 10
+
+
+def grouped_graph():
+    """Half of the pairs within each group of ten are linked, and the content hints at the group. 0 is a hub."""
+    random = np.random.default_rng(0)
+    contents = [[-1, 100 + id // (3 * GROUP), *random.choice(60, 4).tolist()] for id in range(SIZE)]
+    pairs = [(a, b) for a in range(SIZE) for b in range(a + 1, (a // GROUP + 1) * GROUP)]
+    edges = [pair for pair in pairs if random.random() < 0.5] + [(0, id) for id in range(GROUP, SIZE - GROUP)]
+    return Graph(list(range(SIZE)), contents, edges)
+
+
+def random_graph():
+    """Nothing in it tells where an edge is missing."""
+    random = np.random.default_rng(0)
+    edges = {tuple(sorted(pair)) for pair in random.integers(SIZE, size=(5 * SIZE, 2)).tolist()}
+    return Graph(list(range(SIZE)), random.integers(50, size=(SIZE, 5)).tolist(), sorted(edges))
+
+
+def recommended(job, cores=2):
+    result = recommendations(in_process(job, cores))
+    return rows_of(table_of(job, result)), result.notes
+
+
+def pairs_of(rows):
+    return set(zip(rows.src, rows.dst, strict=True))
+
+
+def both_ways(edges):
+    return {(a, b) for a, b, *_ in edges} | {(b, a) for a, b, *_ in edges}
+
+
+@pytest.fixture(scope="module")
+def output(spark, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("recommend")
+    assert hybridsim("recommend", *save(grouped_graph(), folder), "--show", "x", "--output", folder / "out") == 0
+    return folder / "out"
+
+
+def test_each_vertex_gets_its_likeliest_missing_links(output):
+    graph, rows = grouped_graph(), table(output, "recommendations").sort_values(["src", "rank"])
+
+    assert list(rows.columns) == ["src", "dst", "score", "rank", "src_x", "dst_x"]
+    assert rows["rank"][rows.src > 0].tolist() == list(range(1, 11)) * (SIZE - 1)
+    assert (rows.groupby("src").score.diff().dropna() <= 1e-9).all() and rows.score.between(0, 1).all()
+    assert not pairs_of(rows) & both_ways(graph.edges) and (rows.src != rows.dst).all()
+    assert rows.dst_x.map(list).tolist() == [graph.contents[id] for id in rows.dst]
+    first = rows[rows["rank"] == 1]
+    assert (first.src // GROUP == first.dst // GROUP).mean() > 0.9
+
+
+def test_the_report_gives_the_recall_of_the_baselines_by_their_definitions(output):
+    graph, held_out = grouped_graph(), report(output)["held_out"]
+    edges = np.array(graph.edges)
+    tested = folds_of(0)[0].holds(*edges.T)
+    links, hidden = np.zeros((2, SIZE, SIZE))
+    for matrix, ends in ((links, edges[~tested]), (hidden, edges[tested])):
+        matrix[tuple(ends.T)] = matrix[tuple(ends.T[::-1])] = 1
+    sets, degrees = [set(content) for content in graph.contents], links.sum(axis=1)
+    content = np.array([[len(a & b) / len(a | b) for b in sets] for a in sets])
+    neighbor = content @ np.where(degrees, links / np.maximum(degrees, 1), np.eye(SIZE))
+    scores = {
+        "content": content,
+        "combined": content / 2 + (neighbor + neighbor.T) / 4,
+        "adamic_adar": links / np.log(np.maximum(degrees, 2)) @ links,
+        "resource_allocation": links / np.maximum(degrees, 1) @ links,
+    }
+
+    wanted = hidden.sum(axis=1)
+    assert held_out["vertices"] == np.count_nonzero(wanted)
+    for name, values in scores.items():
+        values = np.where(links + np.eye(SIZE), 0, values.round(9))
+        best = np.argsort(-values, kind="stable")[:, :10]
+        recall = (
+            np.take_along_axis(hidden * (values > 0), best, 1).sum(axis=1)[wanted > 0] / wanted[wanted > 0]
+        ).mean()
+        # Common neighbours tie often, and which of the tied are taken is not defined.
+        assert held_out["recall"][name] == pytest.approx(recall, abs=1e-6 if name in ("content", "combined") else 0.02)
+        assert held_out["recall"]["learned"] > recall
+
+
+def test_the_rows_do_not_depend_on_how_the_work_is_cut(spark, output, monkeypatch):
+    monkeypatch.setattr("hybridsim_spark.planner.LEAST_TASK_SECONDS", 1e-6)
+
+    rows, _ = recommended(grouped_graph().job(spark, task_memory=1), cores=5)
+
+    pd.testing.assert_frame_equal(rows, table(output, "recommendations")[rows.columns], check_exact=True)
+
+
+def test_rules_act_before_the_best_are_taken_and_change_no_score(spark, output):
+    vertices, edges = grouped_graph().frames(spark)
+    vertices = vertices.selectExpr("*", "id % 2 as parity", "id % 3 as third")
+    sources, targets = spark.range(1, 100), spark.range(20, SIZE)
+    inputs = Inputs(vertices, edges, None, sources, targets)
+
+    rows, _ = recommended(prepared(inputs, content="x", same="parity", different="third", top_k=30))
+
+    assert rows.groupby("src").size().to_dict() == dict.fromkeys(range(1, 100), 30)
+    assert ((rows.src % 2 == rows.dst % 2) & (rows.src % 3 != rows.dst % 3) & (rows.dst >= 20)).all()
+    assert not pairs_of(rows) & both_ways(grouped_graph().edges)
+    shared = rows.merge(table(output, "recommendations"), on=["src", "dst"])
+    assert len(shared) > 100 and (shared.score_x == shared.score_y).all()
+
+
+def test_listed_pairs_score_the_same_both_ways(spark):
+    graph = grouped_graph()
+    unlinked = {(a, b) for a in range(1, SIZE) for b in range(1, SIZE) if a != b} - both_ways(graph.edges)
+    near = sorted((a, b) for a, b in unlinked if a // GROUP == b // GROUP)
+    far = sorted((a, b) for a, b in unlinked if a + b == SIZE and a // GROUP != b // GROUP)
+    listed = [*near, *far, far[0], graph.edges[0], (5, 5)]
+
+    rows = rows_of(recommend(*graph.frames(spark), content="x", pairs=frame(spark, listed, "src long, dst long")))
+
+    assert list(rows.columns) == ["src", "dst", "score"]
+    assert list(zip(rows.src, rows.dst, strict=True)) == sorted(listed)
+    scores = rows.groupby(["src", "dst"]).score.max()
+    assert [scores[a, b] for a, b in near + far] == [scores[b, a] for a, b in near + far]
+    assert scores[graph.edges[0]] == 1 and scores[5, 5] == 0
+    # With a tenth of the edges hidden, about one in ten of a group's unlinked pairs is an edge.
+    assert 0.04 < scores[near].mean() < 0.15 and scores[far].mean() < 0.005
+
+
+def test_a_directed_graph_gets_links_in_the_direction_of_its_edges(spark):
+    graph = grouped_graph()
+    graph = replace(graph, edges=[(a, b, 2.0) if a % 2 else (b, a, 2.0) for a, b in graph.edges if (a + b) % 2 and a])
+
+    rows, _ = recommended(graph.job(spark, direction="out", edge_weight="weight", top_k=1))
+
+    means = rows.groupby(rows.src % 2).score.mean()
+    assert means[1] > 5 * means[0]  # only odd vertices have edges out
+
+
+@pytest.mark.parametrize("measure", ["shared_neighbors", "shortest_path"])
+def test_a_measure_of_the_graph_does_not_see_the_hidden_edges(spark, measure):
+    _, notes = recommended(random_graph().job(spark, measure=measure))
+
+    assert notes["ranked_by"] == "learned"
+    assert max(notes["held_out"]["recall"].values()) < 0.08  # chance is 10 in 290
+
+
+def test_a_distance_is_learned_from_too(spark):
+    points = np.random.default_rng(0).random((SIZE, 2))
+    nearest = np.argsort(np.linalg.norm(points[:, None] - points, axis=2))[:, 1:4]
+    edges = [(a, b) for a, row in enumerate(nearest.tolist()) for b in row]
+    job = Graph(list(range(SIZE)), points.tolist(), edges, "array<double>").job(spark, measure="euclidean", top_k=2)
+
+    recall = recommended(job)[1]["held_out"]["recall"]
+
+    assert recall["learned"] > 0.85 > recall["adamic_adar"]
+
+
+@pytest.mark.parametrize(
+    ("graph", "measure"),
+    [(replace(token_graph(30), edges=[]), "jaccard"), (vector_graph(14), "euclidean")],
+    ids=["no edges", "a distance"],
+)
+def test_with_too_few_edges_it_ranks_by_combined_and_says_so(spark, graph, measure, caplog):
+    rows, notes = recommended(graph.job(spark, measure=measure, top_k=3))
+
+    expected = rows_of(
+        hybrid_similarity(*graph.frames(spark), content="x", measure=measure, top_k=3, exclude_linked=True)
+    )
+    expected["score"] = 1 / (1 + expected.combined) if measure == "euclidean" else expected.combined
+    pd.testing.assert_frame_equal(rows, expected[["src", "dst", "score", "rank"]])
+    assert notes["ranked_by"] == "combined" and "too few edges" in caplog.text
+
+
+def test_a_threshold_drops_the_unlikely(spark, output):
+    rows, _ = recommended(grouped_graph().job(spark, threshold=0.05))
+
+    everything = table(output, "recommendations")
+    assert 0 < len(rows) < len(everything) and pairs_of(rows) == pairs_of(everything[everything.score >= 0.05])
+
+
+def test_a_complete_graph_has_no_missing_links(spark):
+    graph = Graph(list(range(20)), [[1]] * 20, [(a, b) for a in range(20) for b in range(a)])
+
+    assert recommended(graph.job(spark))[0].empty
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"), [({"all_pairs": True}, "Drop all_pairs"), ({"threshold": 2}, "0 to 1")]
+)
+def test_selections_with_no_meaning_are_refused(spark, settings, message):
+    with pytest.raises(InputError, match=message):
+        recommend(spark.range(1), spark.range(1), content="x", **settings)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "least"), [("cora", 0.5), ("citeseer", 0.62)])
+def test_it_beats_every_baseline_on_real_graphs(spark, data, name, least):
+    recalls = Split(spark, data / name).recalls(**GRAPHS[name])
+
+    learned = recalls.pop("recommend")
+    assert learned > max(least, 1.1 * max(recalls.values()))
