@@ -7,14 +7,18 @@ from hybridsim_spark.errors import InputError, RunError
 from hybridsim_spark.version import __version__
 
 if TYPE_CHECKING:
-    from hybridsim_spark.api import estimate, hybrid_similarity
-    from hybridsim_spark.mining.classification import classify
-    from hybridsim_spark.mining.clustering import cluster, cluster_table
-    from hybridsim_spark.mining.evaluation import evaluate
-    from hybridsim_spark.mining.explanation import explain
+    from hybridsim_spark.api import (
+        classify,
+        cluster,
+        cluster_table,
+        estimate,
+        evaluate,
+        explain,
+        hybrid_similarity,
+        recommend,
+    )
     from hybridsim_spark.mining.frames import graphframes_package, to_graphframe
     from hybridsim_spark.mining.matrices import to_matrix
-    from hybridsim_spark.recommending.recommendation import recommend
 
 __all__ = [
     "InputError",
@@ -34,15 +38,15 @@ __all__ = [
 ]
 
 _HOMES = {
-    "classify": "mining.classification",
-    "cluster": "mining.clustering",
-    "cluster_table": "mining.clustering",
+    "classify": "api",
+    "cluster": "api",
+    "cluster_table": "api",
     "estimate": "api",
-    "evaluate": "mining.evaluation",
-    "explain": "mining.explanation",
+    "evaluate": "api",
+    "explain": "api",
     "graphframes_package": "mining.frames",
     "hybrid_similarity": "api",
-    "recommend": "recommending.recommendation",
+    "recommend": "api",
     "to_graphframe": "mining.frames",
     "to_matrix": "mining.matrices",
 }

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pyspark.sql import DataFrame
 
@@ -14,6 +14,10 @@ from hybridsim_spark.settings import Settings, Table, convert
 from hybridsim_spark.spark.stages import Stages
 from hybridsim_spark.spark.tasks import Tasks
 from hybridsim_spark.spark.workers import workers
+
+if TYPE_CHECKING:
+    from hybridsim_spark.mining.evaluation import Evaluation
+    from hybridsim_spark.mining.explanation import Explanation
 
 
 def hybrid_similarity(
@@ -48,6 +52,101 @@ def estimate(
     inputs, table = graph_of(vertices, edges), convert("rank_by", rank_by, Table)
     with opened(inputs._asdict(), settings) as (checked, tasks):
         return prepare(inputs, checked, tasks).estimate(table)
+
+
+def explain(vertices: Any, edges: DataFrame | None = None, *, pair: tuple[Any, Any], **settings: Any) -> "Explanation":
+    """Return one pair's scores, each field's part, the neighbours that add most, and the terms that the two share."""
+    from hybridsim_spark.mining.explanation import explain_pair
+
+    inputs = graph_of(vertices, edges)
+    with opened(inputs._asdict(), settings) as (checked, tasks):
+        return explain_pair(prepare(inputs, checked, tasks), *pair)
+
+
+def recommend(
+    vertices: Any,
+    edges: DataFrame | None = None,
+    *,
+    pairs: DataFrame | None = None,
+    sources: DataFrame | None = None,
+    targets: DataFrame | None = None,
+    **settings: Any,
+) -> DataFrame:
+    """Compute each vertex's `top_k` likeliest missing links, as a table of src, dst, score and rank.
+
+    With `pairs`, score just those. The arguments are those of `hybrid_similarity`.
+    """
+    from hybridsim_spark.recommending.recommendation import check, frame_of, recommendations
+
+    inputs = graph_of(vertices, edges)._replace(pairs=pairs, sources=sources, targets=targets)
+    with opened(inputs._asdict(), settings) as (checked, tasks):
+        check(checked)
+        job = prepare(inputs, checked, tasks)
+        return tasks.stages.keep(frame_of(job, recommendations(job)))
+
+
+def _kept(clusters: Any, summaries: bool) -> DataFrame | tuple[DataFrame, DataFrame]:
+    keep = clusters.numbering.tasks.stages.keep
+    return (keep(clusters.frame), keep(clusters.summaries)) if summaries else keep(clusters.frame)
+
+
+def cluster_table(
+    table: DataFrame, vertices: DataFrame | None = None, *, rank_by: str = "combined", distance: bool | None = None,
+    summaries: bool = False, **settings: Any,
+) -> Any:  # fmt: skip
+    """Like `cluster`, for a table that is already computed. With `vertices`, those in no pair get a row too."""
+    from hybridsim_spark.mining.clustering import from_table
+
+    with opened({"table": table, "vertices": vertices}, settings) as (checked, tasks):
+        return _kept(from_table(table, vertices, checked, tasks, rank_by, distance), summaries)
+
+
+def cluster(
+    vertices: Any, edges: DataFrame | None = None, *, rank_by: Table | None = None, summaries: bool = False,
+    **settings: Any,
+) -> Any:  # fmt: skip
+    """Return id and cluster for every vertex. Clusters are numbered from 0, in the order of their least ids.
+
+    Give `clusters`, or else their number is found. Other keywords are as for `hybrid_similarity`.
+    With `summaries`, also return a table of each cluster's size, typical members and telling terms.
+    """
+    from hybridsim_spark.mining.clustering import from_graph
+
+    inputs, table = graph_of(vertices, edges), rank_by and convert("rank_by", rank_by, Table)
+    with opened(inputs._asdict(), settings) as (checked, tasks):
+        return _kept(from_graph(inputs, checked, tasks, table)[1], summaries)
+
+
+def classify(
+    vertices: Any, edges: DataFrame | None = None, *, label: str, rank_by: Table | None = None, **settings: Any
+) -> DataFrame:
+    """Return id, label and confidence for each vertex whose `label` is null.
+
+    Its `top_k` closest labelled vertices vote, each with its score, or with the inverse of its
+    distance. Confidence is the winner's share of the votes. With no votes, both are null.
+    Unless you give `rank_by` or `content_weight`, both are chosen by leave-one-out on the labelled vertices.
+    The metadata of the `label` column has the choice.
+    """
+    from hybridsim_spark.mining.classification import predict
+
+    inputs, table = graph_of(vertices, edges), rank_by and convert("rank_by", rank_by, Table)
+    with opened(inputs._asdict(), settings | {"label": label}) as (checked, tasks):
+        return tasks.stages.keep(predict(prepare(inputs, checked, tasks, labelled=True), table)[0])
+
+
+def evaluate(
+    vertices: Any, edges: DataFrame | None = None, *, rank_by: Table = "combined", **settings: Any
+) -> "Evaluation":
+    """Try the tables at content weights from 0 to 1, on a seeded sample, against any `label` and held-out edges.
+
+    `rank_by` and `content_weight` are what you use now. Another is recommended only if it is better beyond noise.
+    """
+    from hybridsim_spark.mining.evaluation import check, evaluate_job
+
+    inputs, table = graph_of(vertices, edges), convert("rank_by", rank_by, Table)
+    with opened(inputs._asdict(), settings) as (checked, tasks):
+        check(checked)
+        return evaluate_job(prepare(inputs, checked, tasks, labelled=True), table)
 
 
 def graph_of(vertices: Any, edges: DataFrame | None) -> Inputs:

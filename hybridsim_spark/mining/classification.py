@@ -10,7 +10,6 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from hybridsim_spark.api import graph_of, opened
 from hybridsim_spark.arrays import Ints, numbers_in
 from hybridsim_spark.errors import InputError
 from hybridsim_spark.graph.roles import pair_rules
@@ -18,27 +17,12 @@ from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.mining.figures import Z_95, Figure
 from hybridsim_spark.mining.labels import NO_LABEL, Labels, labels_of, vote
 from hybridsim_spark.mining.neighbours import Nearest, every_source, hybrids, judged
-from hybridsim_spark.pipeline import Job, prepare
+from hybridsim_spark.pipeline import Job
 from hybridsim_spark.scoring.hybrid import Blend
 from hybridsim_spark.scoring.lists import Lists
 from hybridsim_spark.scoring.rules import Rules
 from hybridsim_spark.scoring.selection import Selection
-from hybridsim_spark.settings import Table, convert
-
-
-def classify(
-    vertices: Any, edges: DataFrame | None = None, *, label: str, rank_by: Table | None = None, **settings: Any
-) -> DataFrame:
-    """Return id, label and confidence for each vertex whose `label` is null.
-
-    Its `top_k` closest labelled vertices vote, each with its score, or with the inverse of its
-    distance. Confidence is the winner's share of the votes. With no votes, both are null.
-    Unless you give `rank_by` or `content_weight`, both are chosen by leave-one-out on the labelled vertices.
-    The metadata of the `label` column has the choice.
-    """
-    inputs, table = graph_of(vertices, edges), rank_by and convert("rank_by", rank_by, Table)
-    with opened(inputs._asdict(), settings | {"label": label}) as (checked, tasks):
-        return tasks.stages.keep(predict(prepare(inputs, checked, tasks, labelled=True), table)[0])
+from hybridsim_spark.settings import Table
 
 
 def predict(job: Job, table: Table | None) -> tuple[DataFrame, dict[str, Any]]:

@@ -10,7 +10,6 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from hybridsim_spark.api import graph_of, opened
 from hybridsim_spark.arrays import Ints
 from hybridsim_spark.columns import column
 from hybridsim_spark.errors import InputError
@@ -24,7 +23,7 @@ from hybridsim_spark.mining.smoothing import smoothed_clusters
 from hybridsim_spark.mining.spectral import power_groups, spectral_groups
 from hybridsim_spark.pipeline import Inputs, Job, prepare
 from hybridsim_spark.scoring.selection import SLACK
-from hybridsim_spark.settings import Settings, Table, convert
+from hybridsim_spark.settings import Settings, Table
 from hybridsim_spark.spark.executor import Batches
 from hybridsim_spark.spark.tasks import Keyed, Tasks
 from hybridsim_spark.storage import Part, StoredTable
@@ -33,34 +32,6 @@ FINDING_THE_NUMBER = ("leiden", *GRAPH_ALGORITHMS)
 SPECTRAL_TOP_K = 50  # a top-10 graph falls apart into small islands
 ALLOWED_PAIRS = 10_000_000  # that an algorithm of one task takes, whatever the task's memory
 ENTRY_BYTES, VECTOR_BYTES = 50, 40  # in one task: for an affinity, and for a vertex's part of an eigenvector
-
-
-def cluster(
-    vertices: Any, edges: DataFrame | None = None, *, rank_by: Table | None = None, summaries: bool = False,
-    **settings: Any,
-) -> Any:  # fmt: skip
-    """Return id and cluster for every vertex. Clusters are numbered from 0, in the order of their least ids.
-
-    Give `clusters`, or else their number is found. Other keywords are as for `hybrid_similarity`.
-    With `summaries`, also return a table of each cluster's size, typical members and telling terms.
-    """
-    inputs, table = graph_of(vertices, edges), rank_by and convert("rank_by", rank_by, Table)
-    with opened(inputs._asdict(), settings) as (checked, tasks):
-        return _kept(from_graph(inputs, checked, tasks, table)[1], summaries)
-
-
-def cluster_table(
-    table: DataFrame, vertices: DataFrame | None = None, *, rank_by: str = "combined", distance: bool | None = None,
-    summaries: bool = False, **settings: Any,
-) -> Any:  # fmt: skip
-    """Like `cluster`, for a table that is already computed. With `vertices`, those in no pair get a row too."""
-    with opened({"table": table, "vertices": vertices}, settings) as (checked, tasks):
-        return _kept(from_table(table, vertices, checked, tasks, rank_by, distance), summaries)
-
-
-def _kept(clusters: Clusters, summaries: bool) -> DataFrame | tuple[DataFrame, DataFrame]:
-    keep = clusters.numbering.tasks.stages.keep
-    return (keep(clusters.frame), keep(clusters.summaries)) if summaries else keep(clusters.frame)
 
 
 def check(settings: Settings, *, computed: bool = False) -> None:

@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
-from pyspark.sql import DataFrame
 
 from hybridsim_spark import measures
-from hybridsim_spark.api import graph_of, opened
 from hybridsim_spark.errors import InputError
 from hybridsim_spark.mining import advice
 from hybridsim_spark.mining.classification import LabelFigures, leave_one_out
@@ -17,9 +15,9 @@ from hybridsim_spark.mining.figures import Figure
 from hybridsim_spark.mining.labels import Labels, labels_of
 from hybridsim_spark.mining.links import LinkFigures, try_links
 from hybridsim_spark.mining.neighbours import hybrids
-from hybridsim_spark.pipeline import Inputs, Job, prepare
+from hybridsim_spark.pipeline import Inputs, Job
 from hybridsim_spark.scoring.selection import Selection
-from hybridsim_spark.settings import Settings, Table, convert
+from hybridsim_spark.settings import Settings, Table
 
 Figures = dict[str, Figure | None]
 
@@ -45,19 +43,6 @@ class Evaluation:
         from hybridsim_spark.mining.page import render
 
         return render(self.figures, self.tested_pairs, self.examples)
-
-
-def evaluate(
-    vertices: Any, edges: DataFrame | None = None, *, rank_by: Table = "combined", **settings: Any
-) -> Evaluation:
-    """Try the tables at content weights from 0 to 1, on a seeded sample, against any `label` and held-out edges.
-
-    `rank_by` and `content_weight` are what you use now. Another is recommended only if it is better beyond noise.
-    """
-    inputs, table = graph_of(vertices, edges), convert("rank_by", rank_by, Table)
-    with opened(inputs._asdict(), settings) as (checked, tasks):
-        check(checked)
-        return evaluate_job(prepare(inputs, checked, tasks, labelled=True), table)
 
 
 def check(settings: Settings) -> None:

@@ -8,15 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame
 
-from hybridsim_spark.api import graph_of, opened
 from hybridsim_spark.arrays import Floats, Ints
 from hybridsim_spark.graph.neighborhoods import Encoded, Graph, Term
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.measures.fitting import Fitted, cells_of
 from hybridsim_spark.measures.names import title_of
-from hybridsim_spark.pipeline import Job, prepare
+from hybridsim_spark.pipeline import Job
 from hybridsim_spark.scoring.hybrid import Blend
 from hybridsim_spark.scoring.pairs import content_scores
 
@@ -103,13 +101,6 @@ class Explanation:
             " ".join(str(value).split())[:WIDEST] for value in self.shown.get(id, {}).values() if value is not None
         ]
         return f"{id} ({'; '.join(values)})" if values else str(id)
-
-
-def explain(vertices: Any, edges: DataFrame | None = None, *, pair: tuple[Any, Any], **settings: Any) -> Explanation:
-    """Return one pair's scores, each field's part, the neighbours that add most, and the terms that the two share."""
-    inputs = graph_of(vertices, edges)
-    with opened(inputs._asdict(), settings) as (checked, tasks):
-        return explain_pair(prepare(inputs, checked, tasks), *pair)
 
 
 def explain_pair(job: Job, first: Any, second: Any) -> Explanation:

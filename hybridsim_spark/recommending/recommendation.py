@@ -6,16 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, product
-from typing import Any
 
 from pyspark.sql import DataFrame
 
 from hybridsim_spark import planner
-from hybridsim_spark.api import graph_of, opened
 from hybridsim_spark.blocking.listed import ENDS, numbered_pairs
 from hybridsim_spark.errors import InputError
 from hybridsim_spark.graph.roles import pair_rules
-from hybridsim_spark.pipeline import Job, Result, prepare
+from hybridsim_spark.pipeline import Job, Result
 from hybridsim_spark.recommending.features import CANDIDATES, View
 from hybridsim_spark.recommending.folds import folds_of
 from hybridsim_spark.recommending.model import LEAST_EXAMPLES, Model, Training, training_vertices
@@ -34,26 +32,6 @@ log = logging.getLogger(__name__)
 
 TOP_K = 10
 REFITTED_FOLDS = 3  # the most to train on, if the measure must be fitted for each
-
-
-def recommend(
-    vertices: Any,
-    edges: DataFrame | None = None,
-    *,
-    pairs: DataFrame | None = None,
-    sources: DataFrame | None = None,
-    targets: DataFrame | None = None,
-    **settings: Any,
-) -> DataFrame:
-    """Compute each vertex's `top_k` likeliest missing links, as a table of src, dst, score and rank.
-
-    With `pairs`, score just those. The arguments are those of `hybrid_similarity`.
-    """
-    inputs = graph_of(vertices, edges)._replace(pairs=pairs, sources=sources, targets=targets)
-    with opened(inputs._asdict(), settings) as (checked, tasks):
-        check(checked)
-        job = prepare(inputs, checked, tasks)
-        return tasks.stages.keep(frame_of(job, recommendations(job)))
 
 
 def check(settings: Settings) -> None:
