@@ -10,7 +10,9 @@ import re
 import types
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Literal, Self, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
+
+from typing_extensions import Self
 
 from hybridsim_spark.errors import InputError, suggest
 

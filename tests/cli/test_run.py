@@ -17,7 +17,15 @@ def test_all_four_tables_and_the_report(tmp_path, capsys):
     oracle, found, printed = graph.oracle(content_weight=0.2), report(out), capsys.readouterr()
     for name in names:
         oracle.check(table(out, name), name, top_k=10, sources=graph.ids[:25])
-        assert found["tables"][name] == {"rows": len(table(out, name)), "recall": None}
+        rows, notes = table(out, name), found["tables"][name]
+        isolated = [id for id, links in zip(graph.ids, oracle.linked, strict=True) if not links.any()]
+        assert (notes["rows"], notes["recall"]) == (len(rows), None)
+        assert notes["concentration"]["isolated_share_of_places"] == rows.dst.isin(isolated).mean()
+        assert notes["concentration"]["commonest_dst"][0] == {
+            "id": rows.dst.mode()[0],
+            "rows": rows.dst.value_counts().max(),
+            "share_of_lists": rows.dst.value_counts().max() / rows.src.nunique(),
+        }
     assert found["graph"] == {
         "vertices": 40,
         "edges": oracle.linked.sum() // 2,

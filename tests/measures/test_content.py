@@ -261,3 +261,11 @@ def test_earlier_statistics_keep_the_scores(spark, content, measure, options):
     np.testing.assert_allclose(kept[:9, :9], content_scores(first), atol=1e-12)
     assert not np.allclose(content_scores(second)[:9, :9], content_scores(first))
     assert kept[10, 11] > kept[9, 10] or measure == "lsa"  # the new value c matches itself
+
+
+@pytest.mark.parametrize(
+    "printed", ["0.1,0.9,-0.2", "{1e-3,2.5}", "[ 3 -1\n 4]", "tensor([0.5, 1.], dtype=x)", "(.5; .25)"]
+)
+def test_a_vector_in_a_text_column_is_never_scored_as_words(spark, printed):
+    with pytest.raises(InputError, match='"x" is text that holds lists of numbers'):
+        job_of(spark, two(printed, printed, "string"))
