@@ -29,6 +29,9 @@ if TYPE_CHECKING:
     from hybridsim_spark.graph.corpus import Corpus
 
 TEXT_OPTIONS = ("separator", "shingles", "ngrams", "fold_accents", "stop_words")
+_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+PRINTED_VECTOR = rf"^\s*([\w.]*[(\[{{<]+\s*)?{_NUMBER}([,;|\s]+{_NUMBER})+\s*([)\]}}>][^\n]{{0,30}})?\s*$"
+
 TF: dict[str, Callable[[Floats], Floats]] = {
     "raw": lambda f: f,
     "log": lambda f: 1 + np.log(f),
@@ -133,10 +136,15 @@ class TokenMeasure(Measure):
             12 if self.takes_weights else 4,
             widths,
             vocabulary.tally(tokens, counts.indices, values if self.standardizes else None),
-            {"negative": int((values < 0).sum())},
+            {"negative": int((values < 0).sum()), "printed": self._printed_vectors(cells)},
         )
 
     def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
+        if survey.sums.get("printed", 0) > (survey.size - survey.empty) / 2:
+            raise InputError(
+                f"{survey.source.title} is text that holds lists of numbers, which would be compared as words. "
+                "Store it as an array of floats, or if they are tags, give the option separator."
+            )
         counted = survey.size - int(survey.sums.get("blank", 0) if self.standardizes else 0)
         values = {
             "vertices": earlier.values["vertices"] if earlier else counted,
@@ -182,6 +190,13 @@ class TokenMeasure(Measure):
         """What each token's weight is multiplied by, from its tally."""
         return np.ones(len(tokens))
 
+    def _printed_vectors(self, cells: Cells) -> int:
+        """Count the texts that are a vector, printed in any way. Whole, positive numbers may be ids."""
+        if cells.source.form not in (Form.TEXT, Form.TEXTS) or self.separator or self.ngrams:
+            return 0
+        lists = (text.filter(pc.match_substring_regex(text, PRINTED_VECTOR)) for text in map(_text, cells.columns))
+        return max(pc.match_substring_regex(found, r"\d\.|\.\d|(^|[^\d])-\d").true_count for found in lists)
+
     def _tokeniser(self) -> Tokeniser:
         return Tokeniser(self.separator, self.shingles, frozenset(self.stop_list), self.ngrams, self.fold_accents)
 
@@ -207,9 +222,13 @@ class TokenMeasure(Measure):
         return Entries(bounds, values, None)
 
 
+def _text(column: pa.Array) -> pa.Array:
+    return column.cast(pa.string())
+
+
 def joined_text(columns: list[pa.Array], separator: str) -> pa.Array:
     """Join text columns row by row, without their nulls. A row of nothing but nulls is null."""
-    text, *others = (column.cast(pa.string()) for column in columns)
+    text, *others = map(_text, columns)
     for other in others:
         text = pc.coalesce(pc.binary_join_element_wise(text, other, separator), text, other)
     return text

@@ -108,9 +108,6 @@ class Tokeniser:
             tokens = _runs(tokens, self.shingles, " ")
         return pa.ListArray.from_arrays(tokens.offsets, tokens.values, mask=texts.is_null())
 
-    def __call__(self, text: str) -> list[str]:
-        return self.tokens(pa.array([text]))[0].as_py()
-
     def _pieces(self, texts: pa.Array) -> pa.ListArray:
         split = pc.split_pattern(texts, self.separator)
         pieces = pc.ascii_lower(pc.utf8_trim_whitespace(split.values))
