@@ -7,7 +7,7 @@ from hybridsim_spark.errors import InputError, RunError
 from hybridsim_spark.version import __version__
 
 if TYPE_CHECKING:
-    from hybridsim_spark.api import (
+    from hybridsim_spark.api.functions import (
         classify,
         cluster,
         cluster_table,
@@ -38,15 +38,15 @@ __all__ = [
 ]
 
 _HOMES = {
-    "classify": "api",
-    "cluster": "api",
-    "cluster_table": "api",
-    "estimate": "api",
-    "evaluate": "api",
-    "explain": "api",
+    "classify": "api.functions",
+    "cluster": "api.functions",
+    "cluster_table": "api.functions",
+    "estimate": "api.functions",
+    "evaluate": "api.functions",
+    "explain": "api.functions",
     "graphframes_package": "mining.frames",
-    "hybrid_similarity": "api",
-    "recommend": "api",
+    "hybrid_similarity": "api.functions",
+    "recommend": "api.functions",
     "to_graphframe": "mining.frames",
     "to_matrix": "mining.matrices",
 }

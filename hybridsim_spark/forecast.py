@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hybridsim_spark import planner
+from hybridsim_spark import display, planner
 from hybridsim_spark.blocking.exact import Exact
 from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.graph.neighborhoods import Graph
@@ -29,6 +29,11 @@ class Estimate:
     rows: int
     bytes: int  # as Parquet, without any `show` columns
     core_hours: dict[str, float]  # for each method that can make the table
+
+    def _repr_html_(self) -> str:
+        rows = [(name, f"{getattr(self, name):,}") for name in ("pairs", "rows", "bytes")]
+        rows += [(f"core-hours, {method}", f"{hours:,.4f}") for method, hours in self.core_hours.items()]
+        return display.table(["Estimated from a sample", ""], rows)
 
 
 @dataclass
@@ -54,7 +59,7 @@ class Forecast:
             )
             if self.searchable and self.exact_seconds > 3 * self.search_seconds:
                 gain = self.exact_seconds / self.search_seconds
-                log.info("--method lsh should be about %.0f times as fast, and would miss a few pairs.", gain)
+                log.info("The lsh method should be about %.0f times as fast, and would miss a few pairs.", gain)
         return self.exact.lists(self.rules, self.selection, self.rows / self.rules.sources if sampled else None)
 
     @property

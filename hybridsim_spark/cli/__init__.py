@@ -1,4 +1,4 @@
-"""The `hybridsim` command, and the only place that opens a Spark session."""
+"""The `hybridsim` command."""
 
 import logging
 import sys

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from hybridsim_spark.cli.config import CommandSettings, read_toml
-from hybridsim_spark.errors import InputError, suggest
+from hybridsim_spark.errors import InputError
 from hybridsim_spark.io.secrets import Secrets
+from hybridsim_spark.usage import SETTINGS, refusal
 from hybridsim_spark.version import __version__
 
 COMMANDS = {
@@ -20,15 +21,6 @@ COMMANDS = {
     "classify": "predict the missing labels",
     "evaluate": "find whether the links help, and the best table and content weight",
     "measures": "list the content measures and their options",
-}
-# Settings that only some commands have a flag for. A TOML file may hold any.
-ONLY_FOR = {
-    "label": ("cluster", "classify", "evaluate"),
-    "content_fields": (),
-    "pair": ("explain",),
-    "sample": ("classify", "evaluate"),
-    "objective": ("evaluate",),
-    **dict.fromkeys(("clusters", "algorithm", "hops", "resolution", "similarities", "jars"), ("cluster",)),
 }
 SPELLINGS = {"options": "--option", "spark": "--conf"}
 # A flag replaces those of the file's settings that cannot stand beside it.
@@ -58,8 +50,8 @@ def parse(arguments: Sequence[str], secrets: Secrets) -> tuple[str, CommandSetti
         flag = unknown[0].partition("=")[0]
         if not flag.startswith("--"):  # not shown, as it may be a secret that has come apart from its key
             raise InputError("A value has no flag before it. Put quotes round spaces, and write KEY=VALUE as one word.")
-        known = [_flag(spec) for spec in fields(CommandSettings) if command in ONLY_FOR.get(spec.name, COMMANDS)]
-        raise InputError(f'hybridsim {command} does not take "{flag}".{suggest(flag, known)}')
+        taken = {name: [_flag(spec) for spec in _settings_of(name)] for name in COMMANDS}
+        raise InputError(f"hybridsim {refusal(command, flag, taken)}")
 
     values = read_toml(Path(file)) if file else {}
     secrets.learn(values)
@@ -89,7 +81,6 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="hybridsim", description="Hybrid similarity of content and links, on Spark.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    specs = sorted(fields(CommandSettings), key=lambda spec: spec.name not in ("vertices", "edges", "output"))
     for command, summary in COMMANDS.items():
         own = commands.add_parser(
             command, help=summary, description=summary, argument_default=argparse.SUPPRESS, allow_abbrev=False
@@ -98,10 +89,14 @@ def _parser() -> argparse.ArgumentParser:
             continue
         own.usage = "%(prog)s [FILE.toml] [flags]"
         own.add_argument("file", nargs="?", metavar="FILE.toml", help="settings; flags win over them")
-        for spec in specs:
-            if command in ONLY_FOR.get(spec.name, COMMANDS):
-                own.add_argument(_flag(spec), dest=spec.name, help=_help(spec), **_shape(spec))
+        for spec in _settings_of(command):
+            own.add_argument(_flag(spec), dest=spec.name, help=_help(spec), **_shape(spec))
     return parser
+
+
+def _settings_of(command: str) -> list[Field[Any]]:
+    specs = [spec for spec in fields(CommandSettings) if spec.name in SETTINGS.get(command, ())]
+    return sorted(specs, key=lambda spec: spec.name not in ("vertices", "edges", "output"))
 
 
 def _flag(spec: Field[Any]) -> str:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args
@@ -13,10 +12,9 @@ from hybridsim_spark import measures
 from hybridsim_spark.cli import summaries
 from hybridsim_spark.cli.config import CommandSettings
 from hybridsim_spark.cli.console import Console
-from hybridsim_spark.cli.inputs import read_graph, read_vertices
+from hybridsim_spark.cli.inputs import read_graph, read_similarities
 from hybridsim_spark.cli.workspace import Workspace, workspace
 from hybridsim_spark.errors import InputError
-from hybridsim_spark.io.records import Wanted
 from hybridsim_spark.settings import Table
 
 REPORTED_CLUSTERS = 100
@@ -79,6 +77,8 @@ def _packages(command: str, settings: CommandSettings) -> str | None:
 def run(space: Workspace) -> str:
     job, settings = space.job(), space.settings
     tables: dict[str, dict[str, Any]] = {}
+    if "profile" in settings.tables:
+        job.require_profile()  # before the tables that come first are scored
     for table in settings.tables:
         result = job.table(table)
         with space.stages.beside(f"{table}: overview", partial(job.overview, result)) as overview:
@@ -123,11 +123,8 @@ def cluster(space: Workspace) -> str:
 
     settings, reader = space.settings, space.reader
     if settings.similarities:
-        score, vertices = settings.tables[0], None
-        scores = reader.read(settings.similarities, Wanted("pairs", ("src", "dst"), (score,)), {score: False})
-        if settings.vertices:
-            vertices = read_vertices(reader, replace(settings, content=()), list(settings.show), labelled=True)
-        clusters = from_table(scores, vertices, settings, space.tasks, score, None)
+        score = settings.tables[0]
+        clusters = from_table(*read_similarities(reader, settings, score), settings, space.tasks, score, None)
     else:
         job, clusters = from_graph(*read_graph(reader, settings, labelled=True), space.tasks, _given_table(settings))
         space.describe(job)

@@ -32,7 +32,7 @@ class CommandSettings(Settings):
     similarities: str | None = setting(
         None, "a table that is already computed, to cluster in place of the graph", path=True
     )
-    tables: tuple[Table, ...] = setting(("combined",), "any of combined, contextual, neighbor, content")
+    tables: tuple[Table, ...] = setting(("combined",), "any of combined, profile, contextual, neighbor, content")
     pair: Any = setting(None, "the two vertex ids to explain")
     output: str | None = setting(None, "the folder to write to", path=True)
     overwrite: bool = setting(False, "replace an earlier result")
@@ -49,7 +49,7 @@ class CommandSettings(Settings):
         except LookupError:
             raise InputError(f'There is no text encoding "{self.encoding}". Try utf-8, cp1252 or utf-16.') from None
         if not self.tables:
-            raise InputError("tables is empty. Name any of combined, contextual, neighbor, content.")
+            raise InputError("tables is empty. Name any of combined, profile, contextual, neighbor, content.")
         paths = {spec.name: getattr(self, spec.name) for spec in fields(self) if spec.metadata["path"]}
         paths |= {name: value for name, value in self.options.items() if name.rpartition(".")[2] in PATH_OPTIONS}
         for name, path in paths.items():

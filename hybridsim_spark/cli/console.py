@@ -19,6 +19,12 @@ LOG_SECONDS = 60  # how often a long step says how far it is, where there is no 
 log = logging.getLogger(__name__)
 
 
+def task_counts(tracker: Any) -> tuple[int, int]:
+    """How many tasks of the running Spark stages are done, and how many there are."""
+    stages = [info for stage in tracker.getActiveStageIds() if (info := tracker.getStageInfo(stage))]
+    return sum(info.numCompletedTasks for info in stages), sum(info.numTasks for info in stages)
+
+
 class Console(logging.Handler):
     """Everything that the command prints goes through here, and is scrubbed of credentials."""
 
@@ -92,11 +98,7 @@ class Console(logging.Handler):
         def follow() -> None:
             while not stop.wait(POLL_SECONDS if self._terminal else LOG_SECONDS):
                 with suppress(Exception):  # progress must never fail a run
-                    stages = [info for stage in tracker.getActiveStageIds() if (info := tracker.getStageInfo(stage))]
-                    done, total = (
-                        sum(info.numCompletedTasks for info in stages),
-                        sum(info.numTasks for info in stages),
-                    )
+                    done, total = task_counts(tracker)
                     bar.update(
                         line,
                         description=self._step,

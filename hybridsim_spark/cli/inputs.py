@@ -53,6 +53,15 @@ def read_graph(reader: Reader, settings: CommandSettings, *, labelled: bool) -> 
     return Inputs(vertices, edges, pairs, sources, targets), replace(settings, options=settings.options | tables)
 
 
+def read_similarities(reader: Reader, settings: CommandSettings, score: str) -> tuple[DataFrame, DataFrame | None]:
+    """Return a computed table, and any vertices."""
+    assert settings.similarities
+    scores = reader.read(settings.similarities, Wanted("pairs", ("src", "dst"), (score,)), {score: False})
+    if not settings.vertices:
+        return scores, None
+    return scores, read_vertices(reader, replace(settings, content=()), list(settings.show), labelled=True)
+
+
 def read_vertices(reader: Reader, settings: CommandSettings, columns: list[str], *, labelled: bool) -> DataFrame:
     assert settings.vertices
     id, *others = _once(settings.id, *columns, *([settings.label] if labelled and settings.label else []))

@@ -64,8 +64,8 @@ def local_defaults() -> dict[str, str]:
 
 
 @contextmanager
-def session(settings: CommandSettings, packages: str | None = None) -> Iterator[SparkSession]:
-    """Use the running session if there is one, and otherwise start one and stop it after."""
+def session(settings: CommandSettings, packages: str | None = None, *, keep: bool = False) -> Iterator[SparkSession]:
+    """Use the running session if there is one, and otherwise start one and, unless told to `keep` it, stop it after."""
     if running := SparkSession.getActiveSession():
         yield running
         return
@@ -77,7 +77,8 @@ def session(settings: CommandSettings, packages: str | None = None) -> Iterator[
         if class_data:
             class_data.dump(spark)
     finally:
-        _stop(spark)
+        if not keep:
+            _stop(spark)
 
 
 def _stop(spark: SparkSession) -> None:

@@ -35,11 +35,11 @@ def table_list(tables: dict[str, dict[str, Any]], folder: str) -> str:
     lines = []
     for name, found in tables.items():
         recall = "" if found["recall"] is None else f" (recall {rounded_down(found['recall'])})"
-        lines += [f"{found['rows']:,} rows in {folder}/{name}{recall}", *_concentration(**found["concentration"])]
+        lines += [f"{found['rows']:,} rows in {folder}/{name}{recall}", *concentration(**found["concentration"])]
     return "\n".join(lines)
 
 
-def _concentration(
+def concentration(
     commonest_dst: list[dict[str, Any]], isolated_share_of_places: float, isolated_share_of_vertices: float
 ) -> Iterator[str]:
     if commonest_dst:

@@ -47,7 +47,7 @@ class Reader:
         The vertices' `ids` tell a header with unknown names from a first edge.
         """
         if path.startswith(CATALOG):
-            return _selected(self._catalog_table(path), path, wanted)
+            return selected(self._catalog_table(path), path, wanted)
         listing = Listing.of(self.spark, path)
         try:
             match listing.format:
@@ -66,7 +66,7 @@ class Reader:
                     "Check that its files are whole, and of one schema."
                 ) from None
             raise
-        return _selected(frame, path, wanted)
+        return selected(frame, path, wanted)
 
     def locate(self, path: str) -> list[Location]:
         """Return where an input's data lies."""
@@ -98,7 +98,7 @@ class Reader:
         headers = [[*schema.names, *partition] for schema, partition in zip(schemas, partitions, strict=True)]
         if len({wanted.find_keys(header, str(file)) for header, file in zip(headers, files, strict=True)}) > 1:
             raise InputError(f"The files of {listing.title} name their key columns differently. Give all one schema.")
-        names = _used(list(dict.fromkeys(name for header in headers for name in header)), listing.title, wanted)
+        names = used_columns(list(dict.fromkeys(name for header in headers for name in header)), listing.title, wanted)
 
         fields = [spark_fields(schema) for schema in schemas]
         kinds = {name: {found[name] for found in fields if name in found} for name in names}
@@ -131,7 +131,7 @@ class Reader:
         try:
             with self._folder() as folder:
                 table = DeltaTable(root.fetch(folder))
-                names = _used([field.name for field in table.schema().fields], listing.title, wanted)
+                names = used_columns([field.name for field in table.schema().fields], listing.title, wanted)
                 batches = pa.RecordBatchReader.from_stream(table.scan(columns=names))
                 return self._converted(batches, [batches.schema], names, listing.title)
         except (DeltaError, pa.ArrowException) as error:
@@ -198,15 +198,15 @@ def _row_groups(name: str) -> Callable[[Iterable[pa.RecordBatch]], Iterator[pa.R
     return read
 
 
-def _used(present: Sequence[str], table: str, wanted: Wanted) -> list[str]:
+def used_columns(present: Sequence[str], table: str, wanted: Wanted) -> list[str]:
     others = [find_root(name, present, table) for name in wanted.others]
     return list(dict.fromkeys([*wanted.find_keys(present, table), *others, *wanted.rest_of(present)]))
 
 
-def _selected(frame: DataFrame, path: str, wanted: Wanted) -> DataFrame:
+def selected(frame: DataFrame, path: str, wanted: Wanted) -> DataFrame:
     """Find the columns now, while their file can be named. The keys get the wanted names."""
     present = frame.columns
-    keys, used = wanted.find_keys(present, path), _used(present, path, wanted)
+    keys, used = wanted.find_keys(present, path), used_columns(present, path, wanted)
     if wanted.kind == "vertices" or (keys == wanted.keys and used == present):
         return frame
     taken = set(map(plain, wanted.keys))

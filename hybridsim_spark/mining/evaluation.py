@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from hybridsim_spark import measures
+from hybridsim_spark import display, measures
 from hybridsim_spark.errors import InputError
 from hybridsim_spark.mining import advice
 from hybridsim_spark.mining.classification import LabelFigures, leave_one_out
@@ -43,6 +43,10 @@ class Evaluation:
         from hybridsim_spark.mining.page import render
 
         return render(self.figures, self.tested_pairs, self.examples)
+
+    def _repr_html_(self) -> str:
+        """The verdict is also outside the frame, which an untrusted notebook drops."""
+        return display.paragraph(f"{self.figures['verdict']} {self.figures['advice']}") + display.page(self.to_html())
 
 
 def check(settings: Settings) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hybridsim_spark import display
 from hybridsim_spark.arrays import Floats, Ints
 from hybridsim_spark.graph.neighborhoods import Encoded, Graph, Term
 from hybridsim_spark.graph.vertices import Vertices
@@ -95,6 +96,23 @@ class Explanation:
         if self.shared_terms:
             lines += ["", "Shared terms", *(f"  {share:4.0%}  {term}" for term, share in self.shared_terms.items())]
         return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        names = ("content", "neighbor", "contextual", "combined")
+        parts = [
+            display.paragraph(f"{self._named(self.forward.vertex)} and {self._named(self.forward.other)}"),
+            display.table(names, [[getattr(self, name) for name in names]]),
+        ]
+        if self.fields[0].weight < 1:
+            rows = [(x.name, x.measure, x.score, x.weight, x.part) for x in self.fields]
+            parts.append(display.table(["field", "measure", "score", "weight", "part"], rows))
+        for half in (self.forward, self.backward):
+            title = f"{half.vertex} against the neighbours of {half.other} ({half.neighbours}): {half.score:.4f}"
+            closest = [(self._named(id), content, share) for id, content, share in half.closest]
+            parts += [display.paragraph(title), display.table(["neighbour", "content", "share"], closest)]
+        if self.shared_terms:
+            parts.append(display.table(["shared term", "share"], self.shared_terms.items()))
+        return "".join(parts)
 
     def _named(self, id: Any) -> str:
         values = [

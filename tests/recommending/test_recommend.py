@@ -194,7 +194,7 @@ def test_a_complete_graph_has_no_missing_links(spark):
 
 
 @pytest.mark.parametrize(
-    ("settings", "message"), [({"all_pairs": True}, "Drop all_pairs"), ({"threshold": 2}, "0 to 1")]
+    ("settings", "message"), [({"all_pairs": True}, "all_pairs.*Drop it"), ({"threshold": 2}, "0 to 1")]
 )
 def test_selections_with_no_meaning_are_refused(spark, settings, message):
     with pytest.raises(InputError, match=message):
