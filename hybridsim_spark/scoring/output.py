@@ -80,12 +80,12 @@ def overview(layout: Layout, vertices: Vertices, edges: Edges, lists: Lists) -> 
             {
                 "id": id if isinstance(id, int) else str(id),
                 "rows": int(places[at]),
-                "share_of_lists": places[at] / lists.sources,
+                "share_of_lists": int(places[at]) / lists.sources,
             }
             for id, at in zip(ids, commonest, strict=True)
         ],
-        "isolated_share_of_places": places[isolated].sum() / max(1, lists.rows),
-        "isolated_share_of_vertices": isolated.mean(),
+        "isolated_share_of_places": int(places[isolated].sum()) / max(1, lists.rows),
+        "isolated_share_of_vertices": float(isolated.mean()),
     }
     return concentration, layout.rows(vertices, _closest(layout.selection, Scored.union(closest))).to_pylist()
 
