@@ -26,12 +26,17 @@ def footer_schema(file: Location) -> pa.Schema:
         raise InputError(f"{file} cannot be read as Parquet ({error}). Check that it is whole.") from None
 
 
+def written_by_spark(schema: pa.Schema) -> dict[str, T.StructField]:
+    """The schema that Spark left in the file, if any. It knows of ML vectors, and of scores that are distances."""
+    own = (schema.metadata or {}).get(SPARK_SCHEMA)
+    fields = {field["name"]: T.StructField.fromJson(field) for field in json.loads(own)["fields"]} if own else {}
+    return fields if list(fields) == schema.names else {}
+
+
 def spark_fields(schema: pa.Schema) -> dict[str, T.DataType | None]:
     """Each column's type in Spark, or None if it has to be converted first."""
-    if own := (schema.metadata or {}).get(SPARK_SCHEMA):  # which knows of ML vectors
-        fields = {field["name"]: field for field in json.loads(own)["fields"]}
-        if list(fields) == schema.names:
-            return {name: T.StructField.fromJson(field).dataType for name, field in fields.items()}
+    if own := written_by_spark(schema):
+        return {name: field.dataType for name, field in own.items()}
     return {
         field.name: from_arrow_type(stored, prefer_timestamp_ntz=True) if stored == readable(field.type) else None
         for field in schema

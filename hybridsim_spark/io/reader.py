@@ -22,7 +22,7 @@ from pyspark.sql import types as T
 
 from hybridsim_spark.columns import find_root, plain, quoted
 from hybridsim_spark.errors import InputError
-from hybridsim_spark.io.columnar import footer_schema, readable, spark_fields, write_readable
+from hybridsim_spark.io.columnar import footer_schema, readable, spark_fields, write_readable, written_by_spark
 from hybridsim_spark.io.listing import Listing, locate
 from hybridsim_spark.io.records import Wanted
 from hybridsim_spark.io.store import Location
@@ -106,7 +106,13 @@ class Reader:
         if all(len(found) < 2 and None not in found for found in kinds.values()) and not any(
             ":" in file.name for file in files
         ):
-            stored = [T.StructField(name, kind) for name, found in kinds.items() for kind in found if kind]
+            metadata = {name: field.metadata for name, field in written_by_spark(schemas[0]).items()}
+            stored = [
+                T.StructField(name, kind, metadata=metadata.get(name))
+                for name, found in kinds.items()
+                for kind in found
+                if kind
+            ]
             return self._by_spark(listing, T.StructType(stored))
 
         def batches() -> Iterator[pa.RecordBatch]:
