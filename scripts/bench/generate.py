@@ -13,7 +13,7 @@ TOKENS = 40
 VOCABULARY = 50_000
 MEAN_DEGREE = 10
 INSIDE = 0.8  # the share of edges that stay in their community
-DIMENSIONS = 128
+DIMENSIONS, LATENT, TOPICS = 384, 48, 50
 
 
 def generate(size: int, seed: int = 0, *, dense: bool = False) -> tuple[pa.Table, pa.Table]:
@@ -37,8 +37,13 @@ def write(folder: Path, vertices: pa.Table, edges: pa.Table) -> Path:
 
 def _words(community: Ints, random: np.random.Generator) -> Ints:
     """Draw distinct Zipf tokens: half by the common ranking, half by the community's own."""
-    odds = 1 / np.arange(1, VOCABULARY + 1)
     shift = random.integers(VOCABULARY, size=community.max() + 1)
+    pieces = np.array_split(community, -(-len(community) // 250_000))  # which bounds the memory
+    return np.vstack([_drawn(piece, shift, random) for piece in pieces])
+
+
+def _drawn(community: Ints, shift: Ints, random: np.random.Generator) -> Ints:
+    odds = 1 / np.arange(1, VOCABULARY + 1)
     words = np.zeros((len(community), TOKENS), np.int32)
     redraw = np.ones(words.shape, bool)
     while redraw.any():
@@ -51,8 +56,17 @@ def _words(community: Ints, random: np.random.Generator) -> Ints:
 
 
 def _vectors(community: Ints, random: np.random.Generator) -> Floats:
-    centres = random.standard_normal((community.max() + 1, DIMENSIONS), np.float32)
-    return centres[community] + 2 * random.standard_normal((len(community), DIMENSIONS), np.float32)
+    """Like embeddings: overlapping communities within a few topics, in far fewer true dimensions than columns."""
+
+    def normal(*shape: int) -> Floats:
+        return random.standard_normal(shape, np.float32)
+
+    count = community.max() + 1
+    centres = 0.7 * normal(TOPICS, LATENT)[random.integers(TOPICS, size=count)] + 0.7 * normal(count, LATENT)
+    axes = normal(LATENT, DIMENSIONS) * (np.arange(1, LATENT + 1, dtype=np.float32) ** -0.3)[:, None]
+    vectors = (centres[community] + 0.9 * normal(len(community), LATENT)) @ axes
+    vectors += 1.5 * normal(len(community), DIMENSIONS)
+    return vectors
 
 
 def _edges(community: Ints, random: np.random.Generator) -> tuple[Ints, Ints]:

@@ -1,11 +1,13 @@
-"""Timing a whole process, and watching its memory and disk."""
+"""Timing a whole process, and watching its memory and its shuffles."""
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,20 +17,19 @@ import psutil
 POLL_SECONDS = 1.0
 
 
-def watched(*arguments: object) -> dict[str, Any]:
-    """Run Python with these arguments. Return its seconds and its peaks, in GB."""
-    peaks = {"worker_gb": 0.0, "all_gb": 0.0}
+def watched(*arguments: object, limit: float = float("inf")) -> dict[str, Any]:
+    """Run Python with these arguments. Return its seconds and its peaks, in GB. After `limit` seconds it is stopped."""
+    peaks = {"worker_gb": 0.0, "worker_private_gb": 0.0, "all_gb": 0.0, "all_private_gb": 0.0}
     environment = os.environ | {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
     start = time.perf_counter()
     program = subprocess.Popen([sys.executable, *map(str, arguments)], env=environment, stdout=sys.stderr)
     while program.returncode is None:
+        if time.perf_counter() - start > limit:
+            program.kill()
+            program.wait()
+            return {"seconds": limit, "stopped": True}
         with suppress(psutil.Error):
-            driver = psutil.Process(program.pid)
-            # Resident sizes count the pages that forked workers share once for each, so the sum errs high.
-            sizes = {member: member.memory_info().rss / 1e9 for member in driver.children(recursive=True)}
-            workers = [size for member, size in sizes.items() if member.name().startswith("python")]
-            peaks["worker_gb"] = max([peaks["worker_gb"], *workers])
-            peaks["all_gb"] = max(peaks["all_gb"], sum(sizes.values()) + driver.memory_info().rss / 1e9)
+            peaks = {name: max(peaks[name], value) for name, value in _memory(psutil.Process(program.pid)).items()}
         with suppress(subprocess.TimeoutExpired):
             program.wait(POLL_SECONDS)
     if program.returncode:
@@ -36,17 +37,41 @@ def watched(*arguments: object) -> dict[str, Any]:
     return {"seconds": time.perf_counter() - start, **peaks}
 
 
-def hybridsim(graph: Path, *flags: object) -> dict[str, Any]:
-    """Watch `hybridsim run` on a folder's graph. Add the bytes that it shuffled, and any recall."""
+def _memory(driver: psutil.Process) -> dict[str, float]:
+    """Resident sizes count a mapped file once for each worker. Private ones leave out all files, which can be evicted."""
+    sizes = {member: member.memory_info() for member in [driver, *driver.children(recursive=True)]}
+    workers = [size for member, size in sizes.items() if member != driver and member.name().startswith("python")]
+    found = {}
+    for name, total, among in (("worker", max, workers), ("all", sum, list(sizes.values()))):
+        found[f"{name}_gb"] = total([0, *(size.rss for size in among)]) / 1e9
+        found[f"{name}_private_gb"] = total([0, *(size.rss - getattr(size, "shared", 0) for size in among)]) / 1e9
+    return found
+
+
+def hybridsim(graph: Path, *flags: object, output: Path | None = None, events: bool = False) -> dict[str, Any]:
+    """Watch `hybridsim run` on a folder's graph. With `events`, also read Spark's event log, which costs some time."""
     with tempfile.TemporaryDirectory() as folder:
-        events = {"enabled": "true", "dir": folder, "compress": "false", "rolling.enabled": "false"}
+        output = output or Path(folder, "out")
+        shutil.rmtree(output, ignore_errors=True)
+        log = {"enabled": "true", "dir": folder, "compress": "false", "rolling.enabled": "false"} if events else {}
         found = watched(
-            *("-m", "hybridsim_spark", "run", "--output", f"{folder}/out", *flags),
+            *("-m", "hybridsim_spark", "run", "--output", output, *flags),
             *(f"--{name}={graph}/{name}.parquet" for name in ("vertices", "edges")),
-            *(f"--conf=spark.eventLog.{name}={value}" for name, value in events.items()),
+            *(f"--conf=spark.eventLog.{name}={value}" for name, value in log.items()),
         )
-        report = json.loads(Path(folder, "out/report.json").read_text())
-        with next(Path(folder).glob("local-*")).open() as log:
-            tasks = (json.loads(line) for line in log if line.startswith('{"Event":"SparkListenerTaskEnd"'))
-            shuffled = sum(task["Task Metrics"]["Shuffle Write Metrics"]["Shuffle Bytes Written"] for task in tasks)
-    return found | {"shuffle_gb": shuffled / 1e9, "recall": next(iter(report["tables"].values()))["recall"]}
+        report = json.loads((output / "report.json").read_text())
+        table = next(iter(report["tables"].values()))
+        steps = [step["name"] for step in table["lsh"]["passes"]] if "lsh" in table else table["routes"]
+        found |= {"recall": table["recall"], "steps": steps, "stages": report["seconds"]}
+        return found | (_from_events(next(Path(folder).glob("local-*"))) if events else {})
+
+
+def _from_events(log: Path) -> dict[str, float]:
+    """The bytes shuffled, and in the heaviest stage, the total task time over the longest task's."""
+    stages, shuffled = defaultdict(list), 0
+    with log.open() as lines:
+        for task in (json.loads(line) for line in lines if line.startswith('{"Event":"SparkListenerTaskEnd"')):
+            stages[task["Stage ID"]].append(task["Task Metrics"]["Executor Run Time"])
+            shuffled += task["Task Metrics"]["Shuffle Write Metrics"]["Shuffle Bytes Written"]
+    heaviest = max(stages.values(), key=sum)
+    return {"shuffle_gb": shuffled / 1e9, "balance": sum(heaviest) / max(heaviest)}
