@@ -17,10 +17,12 @@ if TYPE_CHECKING:
         hybrid_similarity,
         recommend,
     )
+    from hybridsim_spark.index.query import Index
     from hybridsim_spark.mining.frames import graphframes_package, to_graphframe
     from hybridsim_spark.mining.matrices import to_matrix
 
 __all__ = [
+    "Index",
     "InputError",
     "RunError",
     "__version__",
@@ -38,6 +40,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Index": "index.query",
     "classify": "api.functions",
     "cluster": "api.functions",
     "cluster_table": "api.functions",

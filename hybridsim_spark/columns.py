@@ -1,13 +1,16 @@
-"""Helpers for Spark columns. Users' column names are never parsed as SQL."""
+"""Helpers for Spark columns. Users' column names are never parsed as SQL.
+
+A query of an index matches names too, and has no Spark, so PySpark is imported only where it is used.
+"""
 
 import re
 from collections.abc import Sequence
-
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
-from pyspark.sql.types import StructType
+from typing import TYPE_CHECKING
 
 from hybridsim_spark.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column, DataFrame
 
 
 def plain(name: str) -> str:
@@ -42,13 +45,17 @@ def no_column(name: str, present: Sequence[str], table: str) -> str:
     return f'{table} has no column "{name}".{suggest(name, present)} Its columns: {listed}.'
 
 
-def quoted(name: str) -> Column:
+def quoted(name: str) -> "Column":
     """The column with exactly this name, dots and backticks included."""
+    from pyspark.sql import functions as F
+
     return F.col("`" + name.replace("`", "``") + "`")
 
 
-def member(frame: DataFrame, name: str, table: str) -> tuple[str, Column]:
+def member(frame: "DataFrame", name: str, table: str) -> tuple[str, "Column"]:
     """Find a column, or a struct's member such as meta.text. Return its name as the table spells it, and it."""
+    from pyspark.sql.types import StructType
+
     root = find_root(name, frame.columns, table)
     spelled, value, kind = root, quoted(root), frame.schema[root].dataType
     for step in name.split(".")[1:] if plain(root) != plain(name) else ():
@@ -59,7 +66,7 @@ def member(frame: DataFrame, name: str, table: str) -> tuple[str, Column]:
     return spelled, value
 
 
-def column(frame: DataFrame, name: str, table: str) -> Column:
+def column(frame: "DataFrame", name: str, table: str) -> "Column":
     return quoted(find(name, frame.columns, table))
 
 

@@ -1,6 +1,7 @@
 """The method, from DataFrames to similarity tables."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -31,6 +32,8 @@ from hybridsim_spark.spark.tasks import Tasks
 
 log = logging.getLogger(__name__)
 
+Fit = Callable[[Corpus], tuple[Fitted, ...]]
+
 
 class Inputs(NamedTuple):
     vertices: DataFrame
@@ -47,8 +50,13 @@ class Result:
     notes: dict[str, Any] = field(default_factory=dict)  # for the report
 
 
-def prepare(inputs: Inputs, settings: Settings, tasks: Tasks, *, labelled: bool = False) -> "Job":
-    """Number the vertices, group the edges by vertex, and encode the content. `labelled` keeps the label at hand."""
+def prepare(
+    inputs: Inputs, settings: Settings, tasks: Tasks, *, labelled: bool = False, fit: Fit | None = None
+) -> "Job":
+    """Number the vertices, group the edges by vertex, and encode the content.
+
+    `labelled` keeps the label at hand. A refresh has a `fit` of its own, which keeps earlier statistics.
+    """
     if inputs.pairs is not None:
         settings.refuse_selection_beside_pairs(sources=inputs.sources is not None, targets=inputs.targets is not None)
     if settings.typed_content and set(map(plain, settings.typed_content)) <= set(map(plain, inputs.vertices.columns)):
@@ -63,7 +71,7 @@ def prepare(inputs: Inputs, settings: Settings, tasks: Tasks, *, labelled: bool 
     with stages.beside("edges", partial(clean_edges, edges, numbering, settings, length)) as cleaned:
         corpus = Corpus(numbering, cleaned.result, settings)
         with stages.step("measure"):
-            fields = measures.fit_content(corpus)
+            fields = (fit or measures.fit_content)(corpus)
     log.info("The graph has %s vertices and %s edges.", f"{corpus.vertices.size:,}", f"{corpus.edges.count:,}")
     if not corpus.edges.count:
         log.warning("With no edges, every score is the content score.")
@@ -90,10 +98,12 @@ class Job:
                 lists, notes = search(Forecast(self.corpus, exact, rules or self.rules, selection))
             else:
                 lists, notes = Forecast(self.corpus, exact, rules or self.rules, selection).run(), {"recall": None}
-        self.settings.require_rows_within_limit(lists.rows, table)
+        return self.result(lists, selection, notes | {"routes": exact.routes[routes:]})
+
+    def result(self, lists: Lists, selection: Selection, notes: dict[str, Any]) -> Result:
+        self.settings.require_rows_within_limit(lists.rows, selection.table)
         show = tuple(dict.fromkeys(map(self.corpus.vertices.name_of, self.settings.show)))
-        notes = {"rows": lists.rows, **notes, "routes": exact.routes[routes:]}
-        return Result(lists, Layout(selection, self.graph.scorer.best, show), notes)
+        return Result(lists, Layout(selection, self.graph.scorer.best, show), notes | {"rows": lists.rows})
 
     def frame(self, result: Result) -> DataFrame:
         """The table with the users' ids. It reads stored files, so compute it before the job ends."""

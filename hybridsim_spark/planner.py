@@ -6,6 +6,7 @@ work is shared out. Costs are core-time on one modern server core, and need only
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -40,6 +41,11 @@ TILE_NANOSECONDS = 3.0  # for each content score on the direct route, beside com
 ENTRY_NANOSECONDS = {False: 40.0, True: 2.0}  # to gather and average one sparse or dense weight
 PAIR_FACTOR = 10  # a content score of a listed pair costs about this many in a strip
 ROW_NANOSECONDS = 1500.0  # to select and write a row
+
+# A refresh
+MOST_REFRESHED = 0.5  # the share of the vertices that may be affected
+SPARE_COST = 0.08  # the share of a table's time that spare places on its lists may add
+EXACT_IN_A_SEARCH = 0.5  # the share of a search's time that making the affected lists exactly may take
 
 # The approximate method
 AUDITED = 400  # sources, at first
@@ -159,12 +165,27 @@ def depth(route: Route, selection: Selection) -> int:
 def seconds(route: Route, rules: Rules, selection: Selection) -> float:
     """Roughly, the core time of a route."""
     kept = depth(route, selection)
-    scored = rules.pairs if route.name == "all" else min(rules.pairs, rules.sources * kept * (1 + route.two_sided))
-    return scored * pair_seconds(route.graph) + sum(_group_seconds(route, group, kept) for group in rules.groups)
+    return scoring_seconds(route, rules, kept) + sum(group_seconds(route, group, kept) for group in rules.groups)
+
+
+def scoring_seconds(route: Route, rules: Rules, depth: int) -> float:
+    """To score a route's candidates exactly."""
+    scored = rules.pairs if route.name == "all" else min(rules.pairs, rules.sources * depth * (1 + route.two_sided))
+    return scored * pair_seconds(route.graph)
 
 
 def exact_seconds(graph: Graph, rules: Rules, selection: Selection) -> float:
     return seconds(route(graph, rules, selection), rules, selection)
+
+
+def with_spare_places(graph: Graph, rules: Rules, selection: Selection, most_rows: int) -> Selection:
+    """Longer lists for an index, so that a vertex whose partner changes or goes seldom has to meet all others again."""
+    if not selection.k:
+        return selection
+    places = selection.k + 1 + selection.k // 4
+    deep = replace(selection, k=places)
+    cheap = exact_seconds(graph, rules, deep) <= (1 + SPARE_COST) * exact_seconds(graph, rules, selection)
+    return deep if cheap and places * rules.sources <= most_rows else selection
 
 
 def forecast_share(graph: Graph, rules: Rules, selection: Selection) -> float:
@@ -184,7 +205,7 @@ class BlockPair(NamedTuple):
 
 def block_pairs(route: Route, rules: Rules, depth: int, cores: int) -> list[BlockPair]:
     """Cut each group for memory, and for its share of the tasks. The costliest come first."""
-    costs = [_group_seconds(route, group, depth) for group in rules.groups]
+    costs = [group_seconds(route, group, depth) for group in rules.groups]
     tasks, found = task_count(sum(costs), cores), []
     for group, cost in zip(rules.groups, costs, strict=True):
         wanted, (rows, columns) = math.ceil(tasks * cost / sum(costs) - 1e-9), _pieces(route, group, depth)
@@ -243,7 +264,7 @@ def _pieces(route: Route, group: Group, depth: int) -> tuple[int, int]:
     return rows, columns
 
 
-def _group_seconds(route: Route, group: Group, depth: int) -> float:
+def group_seconds(route: Route, group: Group, depth: int) -> float:
     graph, scorer, degree = route.graph, route.graph.scorer, max(1, route.graph.edges.mean_degree)
     (queries, targets), (rows, columns) = _sides(route, group), _pieces(route, group, depth)
     pairs, cost = queries * targets, scorer.nanoseconds * (1 if route.narrow or not scorer.float32_error else 1.5)

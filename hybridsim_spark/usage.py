@@ -13,7 +13,8 @@ _RULES = ("exclude_linked", "same", "different")
 _SEARCH = ("method", "target_recall", "min_recall", "bands", "rows", "max_rounds")
 _LISTS = ("top_k", "threshold", "sources", "targets", *_RULES, "max_rows", *_SEARCH)
 _OUTPUT = ("output", "overwrite")
-_RUN = (*_GRAPH, *_LISTS, *_OUTPUT, "tables", "all_pairs", "pairs", "show")
+_INDEX = ("index", "previous")
+_RUN = (*_GRAPH, *_LISTS, *_OUTPUT, "tables", "all_pairs", "pairs", "show", *_INDEX)
 _CLUSTERS = ("clusters", "algorithm", "resolution", "label", "show")
 
 # A TOML file may hold any setting, so that one file serves every command.
@@ -28,7 +29,7 @@ SETTINGS: dict[str, tuple[str, ...]] = {
 }
 
 # A function returns its result, and leaves the session to its caller.
-_FLAGS_ONLY = (*_OUTPUT, "master", "spark", "verbose", "jars", "similarities")
+_FLAGS_ONLY = (*_OUTPUT, *_INDEX, "master", "spark", "verbose", "jars", "similarities")
 RENAMED = {"tables": "rank_by"}
 
 

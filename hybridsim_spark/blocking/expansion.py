@@ -43,8 +43,9 @@ class Expansion:
         step = max(
             1, PATHS_AT_A_TIME // (2 * LEADS * (LEADS + min(reach, 2 * self.lists.rows // max(1, self.lists.sources))))
         )
-        for start in range(0, len(block), step):
-            numbers = numbers_in(block[start : start + step])
+        sources = numbers_in(block)[self.rules.roles(numbers_in(block), with_links=False).is_source]
+        for start in range(0, len(sources), step):
+            numbers = sources[start : start + step]
             first = self._steps(numbers, LEADS)
             middles, places = renumbered(first.indices, first.shape[1])
             paths = sparse.csr_array((first.data, places, first.indptr), (len(numbers), len(middles))) @ self._steps(

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,10 +34,16 @@ WORTH_REPEATING = 0.01  # the recall that an expansion must add to be followed b
 COMPLETE = Recall(1.0, 1.0, 1.0, 0, 1.0)
 
 
-def search(forecast: Forecast) -> tuple[Lists, dict[str, Any]]:
-    """Return a table's lists, and what the report says of the search."""
+class Earlier(NamedTuple):
+    lists: Lists
+    stale: Rules | None  # the sources whose lists need an expansion
+    recall: float  # that the lists once had, and are not to fall from
+
+
+def search(forecast: Forecast, earlier: Earlier | None = None) -> tuple[Lists, dict[str, Any]]:
+    """Return a table's lists, and what the report says of the search. A refresh starts from `earlier` lists."""
     settings, found = forecast.corpus.settings, Search(forecast)
-    lists, recall = found.run()
+    lists, recall = found.resume(*earlier) if earlier else found.run()
     if settings.min_recall and (recall.value is None or recall.value < settings.min_recall):
         raise RunError(
             f"The recall of {forecast.selection.table} is {recall}, and min_recall is {settings.min_recall}. "
@@ -63,24 +69,40 @@ class Search:
         forecast = self.forecast
         self.graph, self.rules, self.selection = forecast.graph, forecast.rules, forecast.selection
         self.tasks, self.settings = forecast.corpus.tasks, forecast.corpus.settings
+        self.target = self.settings.target_recall
 
-    def run(self) -> tuple[Lists, Recall]:
-        lists, before, target = None, -1.0, self.settings.target_recall
+    def resume(self, lists: Lists, stale: Rules | None, before: float) -> tuple[Lists, Recall]:
+        """Audit a refresh's lists, and search on only if they fall short."""
+        if not self.rules.pairs:
+            return lists, COMPLETE
+        lists, recall = self._audited("refresh", self._expansion_pass(lists, stale) if stale else lists)
+        if recall.value is None:
+            return lists, recall
+        if recall.value < before:
+            self.target = max(self.target, before)
+        lists, recall = self._expanded(lists, recall)
+        return (lists, recall) if recall.surely_reaches(self.target) else self.run(lists)
+
+    def run(self, lists: Lists | None = None) -> tuple[Lists, Recall]:
+        before = -1.0
         while not self._exact_is_cheaper():
             self.rounds += 1
-            lists, recall = self._audited(*self._bucket_pass(lists or self._small_groups()))
-            gain = 1.0
-            while not recall.surely_reaches(target) and gain >= WORTH_REPEATING:
-                last = recall.value or 0
-                lists, recall = self._audited("neighbour expansion", self._expansion_pass(lists))
-                gain = (recall.value or 0) - last
-            reached = recall.value is None or recall.surely_reaches(target)
+            lists, recall = self._expanded(*self._audited(*self._bucket_pass(lists or self._small_groups())))
+            reached = recall.value is None or recall.surely_reaches(self.target)
             if reached or (recall.value or 0) < before + RISING or self.rounds == self.settings.max_rounds:
                 return lists, recall
             before = recall.value or 0
         log.info("The exact method is quicker here than %s, so it is used.", "another round" if lists else "a search")
         self.passes.append({"name": "exact", "recall": 1.0})
         return self.forecast.run(), COMPLETE
+
+    def _expanded(self, lists: Lists, recall: Recall) -> tuple[Lists, Recall]:
+        gain = 1.0
+        while not recall.surely_reaches(self.target) and gain >= WORTH_REPEATING:
+            last = recall.value or 0
+            lists, recall = self._audited("neighbour expansion", self._expansion_pass(lists, self.rules))
+            gain = (recall.value or 0) - last
+        return lists, recall
 
     def _exact_is_cheaper(self) -> bool:
         if not self.rules.pairs:
@@ -141,14 +163,14 @@ class Search:
         merge = partial(_merge, self.rules, len(blockings) * bool(self.selection.k), effort.candidates, linked)
         return name, self._score(name, blocks, sum(proposed[1:], proposed[0]), merge, earlier)
 
-    def _expansion_pass(self, lists: Lists) -> Lists:
-        limit = planner.expansion_limit(self._typical, self.rounds)
+    def _expansion_pass(self, lists: Lists, rules: Rules) -> Lists:
+        limit = planner.expansion_limit(self._typical, max(1, self.rounds))
         blocks, edges = (
             self._blocks(limit + self._typical),
             None if self.selection.table == "content" else self.graph.edges,
         )
         seed = self.settings.seed + 1000 * len(self.passes)
-        expansion = Expansion(lists, edges, self.rules, self.selection, limit, seed, Proposals(blocks, np.float32))
+        expansion = Expansion(lists, edges, rules, self.selection, limit, seed, Proposals(blocks, np.float32))
         proposed = self.tasks.keyed(
             "expand", expansion.propose, self.forecast.corpus.blocks, expansion.proposals.schema
         )

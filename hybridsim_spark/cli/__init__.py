@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from hybridsim_spark.cli.arguments import parse
 from hybridsim_spark.cli.console import Console
 from hybridsim_spark.cli.failures import explained
+from hybridsim_spark.cli.query import query
 from hybridsim_spark.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -17,7 +18,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     verbose = False
     with Console() as console:
         try:
-            command, settings = parse(sys.argv[1:] if arguments is None else arguments, console.secrets)
+            arguments = sys.argv[1:] if arguments is None else arguments
+            if arguments and arguments[0] == "query":
+                console.say(query(arguments[1:]))
+                return 0
+            command, settings = parse(arguments, console.secrets)
             verbose = settings.verbose
             # Imported late, so that --help and a mistyped flag answer at once.
             from hybridsim_spark.cli.commands import execute

@@ -22,6 +22,7 @@ COMMANDS = {
     "evaluate": "find whether the links help, and the best table and content weight",
     "measures": "list the content measures and their options",
 }
+QUERY = "list the closest vertices to a new item or a stored id, from an index"
 SPELLINGS = {"options": "--option", "spark": "--conf"}
 # A flag replaces those of the file's settings that cannot stand beside it.
 DISPLACES = {
@@ -32,7 +33,7 @@ DISPLACES = {
 }
 
 
-class _Parser(argparse.ArgumentParser):
+class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See `{self.prog} --help`.")
 
@@ -78,7 +79,7 @@ def _refuse_spaced_list(arguments: Sequence[str], strays: list[str]) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="hybridsim", description="Hybrid similarity of content and links, on Spark.")
+    parser = Parser(prog="hybridsim", description="Hybrid similarity of content and links, on Spark.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for command, summary in COMMANDS.items():
@@ -91,6 +92,7 @@ def _parser() -> argparse.ArgumentParser:
         own.add_argument("file", nargs="?", metavar="FILE.toml", help="settings; flags win over them")
         for spec in _settings_of(command):
             own.add_argument(_flag(spec), dest=spec.name, help=_help(spec), **_shape(spec))
+    commands.add_parser("query", help=QUERY)  # listed here, and parsed by `query.py`
     return parser
 
 

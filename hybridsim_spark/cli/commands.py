@@ -15,9 +15,13 @@ from hybridsim_spark.cli.console import Console
 from hybridsim_spark.cli.inputs import read_graph, read_similarities
 from hybridsim_spark.cli.workspace import Workspace, workspace
 from hybridsim_spark.errors import InputError
+from hybridsim_spark.index.manifest import FOLDER
+from hybridsim_spark.index.run import IndexedRun
+from hybridsim_spark.io.store import Location
 from hybridsim_spark.settings import Table
 
 REPORTED_CLUSTERS = 100
+CHANGES = "changes"
 
 
 def execute(command: str, settings: CommandSettings, console: Console) -> None:
@@ -25,6 +29,8 @@ def execute(command: str, settings: CommandSettings, console: Console) -> None:
         console.say(summaries.measure_list())
         return
     action, outputs = ACTIONS[command]
+    if command == "run" and (settings.index or settings.previous):
+        outputs = (*outputs, FOLDER, *([CHANGES] if settings.previous else []))
     _check(command, settings, writes=bool(outputs))
     with workspace(command, settings, outputs, console, _packages(command, settings)) as space:
         space.finish(action(space))
@@ -75,23 +81,36 @@ def _packages(command: str, settings: CommandSettings) -> str | None:
 
 
 def run(space: Workspace) -> str:
-    job, settings = space.job(), space.settings
+    settings, indexed = space.settings, _indexed(space)
+    job = space.job(indexed=indexed)
     tables: dict[str, dict[str, Any]] = {}
     if "profile" in settings.tables:
         job.require_profile()  # before the tables that come first are scored
     for table in settings.tables:
-        result = job.table(table)
+        result = (indexed or job).table(table)
         with space.stages.beside(f"{table}: overview", partial(job.overview, result)) as overview:
             with space.stages.step(f"{table}: write"):
-                space.write(table, job.frame(result))
+                written = space.write(table, job.frame(result))
+            if indexed and indexed.previous:
+                with space.stages.step(f"{table}: changes"):
+                    space.write(f"{CHANGES}/{table}", indexed.changes(table, result, written))
             concentration, closest = overview.result()
         tables[table] = result.notes | {"concentration": concentration}
         if table == settings.tables[0]:
             best = summaries.best_pairs(closest, table)
     for model in filter(None, (field.statistics.model for field in job.fields)):
         space.write_text("model.json", json.dumps(model, indent=2))
-    space.report["tables"] = tables
-    return best + summaries.table_list(tables, space.folder)
+    space.report |= {"tables": tables, "index": None, "refresh": None}
+    if indexed:
+        space.write_index(indexed)
+    return best + summaries.refresh(space.report["refresh"]) + summaries.table_list(tables, space.folder)
+
+
+def _indexed(space: Workspace) -> IndexedRun | None:
+    """A refresh leaves an index too, for the next one."""
+    settings = space.settings
+    previous = Location.of(space.stages.spark, settings.previous) if settings.previous else None
+    return IndexedRun(settings, settings.tables, space.tasks, previous) if settings.index or previous else None
 
 
 def estimate(space: Workspace) -> str:

@@ -36,6 +36,10 @@ class CommandSettings(Settings):
     pair: Any = setting(None, "the two vertex ids to explain")
     output: str | None = setting(None, "the folder to write to", path=True)
     overwrite: bool = setting(False, "replace an earlier result")
+    index: bool = setting(False, "also write an index, for refreshes and queries")
+    previous: str | None = setting(
+        None, "an earlier indexed result, perhaps the output itself: compute only what differs", path=True
+    )
     encoding: str = setting("utf-8", "of text files")
     master: str | None = setting(None, "Spark's master (else Spark's own, or all local cores)")
     spark: dict[str, Any] = setting({}, "a Spark setting; repeat it for more")

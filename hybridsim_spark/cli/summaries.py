@@ -2,15 +2,16 @@
 
 import io
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from hybridsim_spark.blocking.audit import rounded_down
-from hybridsim_spark.forecast import Estimate
 from hybridsim_spark.measures import MEASURES, options_of
+
+if TYPE_CHECKING:
+    from hybridsim_spark.forecast import Estimate
 
 SHOWN = 8
 WIDEST = 48
@@ -31,7 +32,31 @@ def _title(row: dict[str, Any], end: str) -> str:
     return " | ".join(str(value) for value in shown if value is not None)[:WIDEST]
 
 
+def closest_list(rows: list[dict[str, Any]]) -> str:
+    """A query's rows."""
+    if not rows:
+        return "No vertex is close to it."
+    header = list(dict.fromkeys(["rank", *rows[0]]))
+
+    def cell(name: str, value: Any) -> str:
+        if name.startswith("dst"):
+            return "" if value is None else str(value)[: WIDEST if name != "dst" else None]
+        return f"{value:.3f}" if isinstance(value, float) else str(value)
+
+    return _grid(header, [[cell(name, row[name]) for name in header] for row in rows]).rstrip()
+
+
+def refresh(notes: dict[str, Any] | None) -> str:
+    if not notes:
+        return ""
+    if notes["reason"]:
+        return f"This was a full run. {notes['reason']}\n"
+    return f"Refreshed. Vertices: {', '.join(f'{count:,} {fate}' for fate, count in notes['vertices'].items())}.\n"
+
+
 def table_list(tables: dict[str, dict[str, Any]], folder: str) -> str:
+    from hybridsim_spark.blocking.audit import rounded_down  # which a query has no need of
+
     lines = []
     for name, found in tables.items():
         recall = "" if found["recall"] is None else f" (recall {rounded_down(found['recall'])})"
@@ -52,7 +77,7 @@ def concentration(
         )
 
 
-def estimate(table: str, found: Estimate) -> str:
+def estimate(table: str, found: "Estimate") -> str:
     lines = [f"pairs: {found.pairs:,}", f"rows: {found.rows:,}", f"bytes: {found.bytes:,}"]
     lines += [
         f"core-hours, {method}: {hours:.{2 if hours >= 0.1 else 4}f}" for method, hours in found.core_hours.items()

@@ -19,6 +19,8 @@ from hybridsim_spark.cli.config import CommandSettings
 from hybridsim_spark.cli.console import Console
 from hybridsim_spark.cli.inputs import read_graph, refuse_overlap
 from hybridsim_spark.cli.session import early_daemon, session
+from hybridsim_spark.index.manifest import FOLDER
+from hybridsim_spark.index.run import IndexedRun
 from hybridsim_spark.io.output import Output
 from hybridsim_spark.io.reader import Reader
 from hybridsim_spark.io.secrets import reportable
@@ -52,9 +54,11 @@ class Workspace:
     def folder(self) -> str:
         return str(self._output.folder)
 
-    def job(self, *, labelled: bool = False) -> Job:
+    def job(self, *, labelled: bool = False, indexed: IndexedRun | None = None) -> Job:
         with self.stages.step("read"):
             inputs, settings = read_graph(self.reader, self.settings, labelled=labelled)
+        if indexed:
+            return self.describe(indexed.prepare(inputs, settings))
         return self.describe(prepare(inputs, settings, self.tasks, labelled=labelled))
 
     def describe(self, job: Job) -> Job:
@@ -70,6 +74,10 @@ class Workspace:
         path = (self._output.staging / name).url
         frame.write.parquet(path)
         return self.stages.spark.read.schema(frame.schema).parquet(literal(path))
+
+    def write_index(self, indexed: IndexedRun) -> None:
+        with self.stages.step("index: write"):
+            self.report |= {"index": indexed.save(self._output.staging / FOLDER), "refresh": indexed.notes}
 
     def write_text(self, name: str, text: str) -> None:
         (self._output.staging / name).write(text + "\n")
@@ -118,8 +126,15 @@ def workspace(
         if outputs and settings.output:
             folder = Location.of(spark, settings.output)
             refuse_overlap(space.reader, settings, folder)
+            in_place = command == "run" and settings.previous and folder.is_same(Location.of(spark, settings.previous))
             space.output = stack.enter_context(
-                Output(folder, command, outputs, overwrite=settings.overwrite, fingerprint=_fingerprint(settings))
+                Output(
+                    folder,
+                    command,
+                    outputs,
+                    overwrite=settings.overwrite or bool(in_place),
+                    fingerprint=_fingerprint(settings),
+                )
             )
         if scratch := _scratch(space):
             stack.callback(scratch.delete)

@@ -7,16 +7,15 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from hybridsim_spark import planner
-from hybridsim_spark.arrays import Ints, numbers_in, scramble, spans
+from hybridsim_spark.arrays import Ints, numbers_in, spans
 from hybridsim_spark.columns import find, quoted
 from hybridsim_spark.errors import InputError
 from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.graph.vertices import Vertices
-from hybridsim_spark.scoring.rules import Group, Rules
+from hybridsim_spark.scoring.rules import Group, Rules, role_columns
 from hybridsim_spark.spark.executor import Batches
 from hybridsim_spark.spark.tasks import Keyed
 from hybridsim_spark.storage import Part, StoredTable
-from hybridsim_spark.values import hashed
 
 SIDES = ("sources", "targets")
 
@@ -48,15 +47,6 @@ def _listed(corpus: Corpus, table: DataFrame, side: str) -> Keyed:
     key = f"coalesce(chosen_number div {len(corpus.blocks[0])}, 0) as key"
     rows = numbered.selectExpr(key, "chosen_number", f"{SIDES.index(side)} as side", "missing")
     return Keyed(rows, ("chosen_number", "side", "missing"))
-
-
-def role_columns(same: list[pa.Array], different: list[pa.Array], flags: np.ndarray) -> pa.RecordBatch:
-    """The rows of `Rules.table`, from the columns' values and (2, vertices) flags of sources and targets."""
-    group = np.zeros(flags.shape[1], np.int64)
-    for codes in map(hashed, same):
-        group, flags = scramble(group).view(np.int64) ^ codes, flags & (codes != 0)
-    marks = {f"mark{i}": hashed(column) for i, column in enumerate(different)}
-    return pa.record_batch({"is_source": flags[0], "is_target": flags[1], "group": group, **marks})
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,11 @@ from pathlib import Path
 from py4j.protocol import Py4JError
 
 from hybridsim_spark.errors import RunError
+from hybridsim_spark.io.published import PREFIX
 from hybridsim_spark.io.store import Location
 
 log = logging.getLogger(__name__)
 
-PREFIX = "_hybridsim-"
 BEAT_SECONDS = 3.0
 DEAD_SECONDS = 30.0
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from hybridsim_spark.errors import InputError
 from hybridsim_spark.io.lease import Lease
+from hybridsim_spark.io.published import JOURNAL, STAGING
 from hybridsim_spark.io.store import Location
 
 log = logging.getLogger(__name__)
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 REPORT = "report.json"
 SPARK_FILE = re.compile(r"\.?(part-\d+-.*|_SUCCESS|_committed_\d+|_started_\d+)(\.crc)?")
+INDEX_FILE = re.compile(r"[0-9a-f]{32}\.arrow|manifest\.json")
 
 
 class Output:
@@ -34,7 +36,7 @@ class Output:
         self._overwrite, self._fingerprint = overwrite, fingerprint
         self._lease = Lease(folder)
         self._swapping = False
-        self.staging, self.scratch = self._lease.folder / "new", self._lease.folder / "work"
+        self.staging, self.scratch = self._lease.folder / STAGING, self._lease.folder / "work"
         self.run_name = self._lease.name
         self.dead_runs: list[str] = []
 
@@ -69,21 +71,24 @@ class Output:
         self._swapping = True
         draft = self._lease.folder / "journal.draft"
         draft.write(json.dumps({"old": old, "fingerprint": self._fingerprint}))
-        draft.move_to(self._lease.folder / "journal")
+        renames = _renames(self._lease.folder, self.folder, old) if self.folder.local else []
+        draft.move_to(self._lease.folder / JOURNAL)
+        for source, target in renames:
+            source.move_to(target)
         _swap(self._lease.folder, self.folder)
 
     def _recover(self, dead: list[Location]) -> None:
         for run in dead:
             tries = [(run / "retry").read().decode()] if (run / "retry").exists() else []
-            if (run / "journal").exists():
+            if (run / JOURNAL).exists():
                 log.info("Finishing the publishing of a run that died.")
                 _swap(run, self.folder)
-                tries.append(json.loads((run / "journal").read())["fingerprint"])
+                tries.append(json.loads((run / JOURNAL).read())["fingerprint"])
             if self._fingerprint in tries:
                 # The result is from a try of this very command, which its scheduler saw fail.
                 (self._lease.folder / "retry").write(self._fingerprint)
                 self._overwrite = True
-            (run / "journal").delete()
+            (run / JOURNAL).delete()
             run.delete()
             self.dead_runs.append(run.name)
 
@@ -114,7 +119,7 @@ class Output:
         foreign = [
             child for child in self.folder.children() if child.name in self.names and child.name not in (old or [])
         ]
-        foreign += [file for child in ours for file in child.children() if not SPARK_FILE.fullmatch(file.name)]
+        foreign += [file for child in ours for file in _foreign_in(child)]
         if foreign:
             raise InputError(
                 f"{foreign[0]} is in the way, and is no part of a hybridsim result. Move it, or use another output."
@@ -122,13 +127,30 @@ class Output:
         return [child.name for child in ours]
 
 
+def _foreign_in(written: Location) -> list[Location]:
+    """Users' own files in a folder that a run wrote. `changes` has a folder for each table."""
+    if written.name == "changes":
+        return [file for table in written.children() for file in (_foreign_in(table) if table.is_folder() else [table])]
+    ours = INDEX_FILE if written.name == "index" else SPARK_FILE
+    return [file for file in written.children() if not ours.fullmatch(file.name)]
+
+
+def _renames(run: Location, folder: Location, old: Sequence[str]) -> list[tuple[Location, Location]]:
+    """The steps of `_swap` as mere renames, so that on a local disk the folder is incomplete for only an instant."""
+    (run / "clearing").write("")
+    new = sorted((run / STAGING).children(), key=lambda entry: entry.name == REPORT)
+    steps = [(folder / name, run / f"old-{name}") for name in (REPORT, *old) if (folder / name).exists()]
+    steps += [(run / "clearing", run / "cleared"), *((entry, folder / entry.name) for entry in new)]
+    return [(source, target) for source, target in steps if source.local and target.local]  # resolved beforehand
+
+
 def _swap(run: Location, folder: Location) -> None:
-    staged = run / "new"
+    staged = run / STAGING
     if not (staged / REPORT).exists():
         return
     (folder / REPORT).delete()
     if not (run / "cleared").exists():
-        for name in json.loads((run / "journal").read())["old"]:
+        for name in json.loads((run / JOURNAL).read())["old"]:
             (folder / name).delete()
         (run / "cleared").write("")
     for entry in staged.children():

@@ -70,8 +70,14 @@ class Location:
 
     def overlaps(self, other: "Location") -> bool:
         """Whether one is the other, or lies inside it."""
-        first, second = (str(path.local.resolve() if path.local else path).rstrip("/") + "/" for path in (self, other))
-        return first.startswith(second) or second.startswith(first)
+        return self._resolved.startswith(other._resolved) or other._resolved.startswith(self._resolved)
+
+    def is_same(self, other: "Location") -> bool:
+        return self._resolved == other._resolved
+
+    @property
+    def _resolved(self) -> str:
+        return str(self.local.resolve() if self.local else self).rstrip("/") + "/"
 
     def exists(self) -> bool:
         return self._system.exists(self._path)
@@ -140,7 +146,9 @@ class Location:
 
     def move_to(self, target: "Location") -> None:
         """The target must not exist: Hadoop would put a folder inside it, and report success."""
-        if target.exists() or not self._system.rename(self._path, target._path):
+        if self.local and target.local and not target.local.exists():
+            self.local.rename(target.local)  # a hundred times as quick, which keeps a swap's unsafe moment short
+        elif target.exists() or not self._system.rename(self._path, target._path):
             raise OSError(f"Could not move {self} to {target}.")
 
     def delete(self) -> None:

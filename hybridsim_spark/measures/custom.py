@@ -1,6 +1,7 @@
 """The user's own function or measure object."""
 
 import importlib
+import pickle
 import sys
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark import cloudpickle
 
 from hybridsim_spark.arrays import Floats, Ints
 from hybridsim_spark.errors import InputError
@@ -110,7 +110,7 @@ class Custom(Measure):
 
     def _loaded(self) -> Any:
         if isinstance(self.own, Pickled):
-            return cloudpickle.loads(self.own.data)
+            return pickle.loads(self.own.data)
         return load(self.own) if isinstance(self.own, str) else self.own
 
 
@@ -125,7 +125,7 @@ class _Batched(Scorer):
 
     @cached_property
     def own(self) -> Any:
-        return cloudpickle.loads(self.pickled)
+        return pickle.loads(self.pickled)
 
     def pack(self, rows: pa.RecordBatch) -> Content:
         values = rows["value"].to_pylist()
@@ -187,6 +187,8 @@ class _Function(_Batched, Pairwise):
 
 def _pickled_with_its_module(own: Any) -> bytes:
     """Executors have installed libraries, but not the user's loose file: its code travels in the pickle."""
+    from pyspark import cloudpickle
+
     module = sys.modules.get(getattr(own, "__module__", ""))
     path = Path(getattr(module, "__file__", None) or "")
     if not module or path.suffix != ".py" or {"site-packages", "dist-packages"} & set(path.parts):

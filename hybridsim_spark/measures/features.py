@@ -329,7 +329,7 @@ class Weighting:
         return self.measure.factors(self.statistics.values["vertices"], self.tally)
 
     def matrix(self, parsed: pa.RecordBatch) -> Matrix:
-        """Tokens that the vocabulary lacks get the columns past its end, and weigh as if they had one holder."""
+        """Tokens that the vocabulary lacks get the columns past its end, and these rows are their only holders."""
         width = self.statistics.values["width"]
         if "tokens" not in parsed.schema.names:
             return rectangle(parsed["weights"], width)
@@ -340,10 +340,12 @@ class Weighting:
         places[new] += np.arange(np.count_nonzero(new))
         factors = np.empty(len(found))
         factors[~new] = self.factors[places[~new]]
-        lone = pa.record_batch({"holders": [1], "mean": [0.0], "spread": [0.0]})
-        factors[new] = self.measure.factors(self.statistics.values["vertices"], lone)
+        values = flatten(parsed["weights"])[1] if self.measure.takes_weights else np.ones(len(codes))
+        if new.any():
+            unseen = vocabulary.tally(found, codes[new[codes]], values[new[codes]])
+            factors[new] = self.measure.factors(self.statistics.values["vertices"], unseen)
 
-        weights = factors[codes] * (flatten(parsed["weights"])[1] if self.measure.takes_weights else 1)
+        weights = factors[codes] * values
         columns = (found if self.measure.dense else places).astype(np.int32)
         shape = len(parsed), max(width, columns.max(initial=0) + 1)
         rows = sparse.csr_array((weights, columns[codes], bounds.astype(np.int32)), shape)

@@ -43,6 +43,7 @@ class Fitted:
     empty: int
     weight: float = 1.0  # its share of the content score
     name: str = ""  # the field's
+    width: int = 0  # of the vectors that it read, if any
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -81,7 +82,7 @@ def fit(given: Measure, source: Source, corpus: "Corpus", earlier: Fitted | None
     if encoder := measure.encoder(statistics):
         rows = StoredTable.of(corpus.tasks.run("encode the content", partial(_encode, encoder), survey.rows.parts))
         corpus.tasks.drop(survey.rows)
-    return Fitted(measure, source, statistics, rows, survey.empty)
+    return Fitted(measure, source, statistics, rows, survey.empty, width=survey.width)
 
 
 def parse(measure: Measure, cells: Cells) -> Parsed:

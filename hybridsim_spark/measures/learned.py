@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import functions as F
 from scipy.optimize import nnls
 
 from hybridsim_spark.arrays import Floats, Ints, frozen, offsets
@@ -32,12 +31,12 @@ from hybridsim_spark.measures.stored import pair_table
 from hybridsim_spark.measures.sums import Contents
 from hybridsim_spark.measures.vectors import Encoder
 from hybridsim_spark.settings import setting
-from hybridsim_spark.spark.executor import Batches
-from hybridsim_spark.spark.tasks import Keyed
 from hybridsim_spark.storage import StoredTable, joined, lists
 
 if TYPE_CHECKING:
     from hybridsim_spark.graph.corpus import Corpus
+    from hybridsim_spark.spark.executor import Batches
+    from hybridsim_spark.spark.tasks import Keyed
 
 MODEL_VERSION = 1
 SAMPLE_CELLS = 2_000_000  # examples × features that one task fits
@@ -102,12 +101,14 @@ class Learned(ColumnMeasure):
         weights = np.array([feature["weight"] for feature in statistics.values["features"]], float)
         return weights[: len(self.categories)], weights[len(self.categories) :]
 
-    def _sample(self, corpus: "Corpus", most: int) -> Keyed:
+    def _sample(self, corpus: "Corpus", most: int) -> "Keyed":
         """A seeded sample of the examples, each with its `wanted` distance and its place in a seeded `turn`."""
+        from hybridsim_spark.spark.tasks import Keyed
+
         text = "lower(trim(cast(value as string)))"
         wanted = f"case when {text} in ('true', 'yes', '1', '1.0') then 0D"
         wanted += f" when {text} in ('false', 'no', '0', '0.0') then 1D end"
-        examples = pair_table(self.examples, corpus, "examples", "similar").withColumn("wanted", F.expr(wanted))
+        examples = pair_table(self.examples, corpus, "examples", "similar").selectExpr("*", f"{wanted} as wanted")
         for example in examples.where("wanted is null").take(1):
             raise InputError(
                 f'The example "{example.src}", "{example.dst}" has similar = {example.value}. It must be true or false.'
@@ -117,7 +118,7 @@ class Learned(ColumnMeasure):
         return Keyed(sample.orderBy("turn", "wanted").limit(most), ("src_number", "dst_number", "wanted", "turn"))
 
 
-def _learn(parsed: StoredTable, features: list[dict[str, Any]], batches: Batches) -> dict[str, Any]:
+def _learn(parsed: StoredTable, features: list[dict[str, Any]], batches: "Batches") -> dict[str, Any]:
     found = list(batches)
     if not found:
         raise InputError(ONE_KIND)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
 
 from hybridsim_spark import planner
 from hybridsim_spark.arrays import (
@@ -21,7 +20,6 @@ from hybridsim_spark.arrays import (
     split_keys,
 )
 from hybridsim_spark.errors import InputError
-from hybridsim_spark.graph.cleaning import select_ends
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.kernels.bags import Bags, SparseRows
 from hybridsim_spark.measures.base import LARGEST_NUMBER, ByNumber, Statistics, Survey
@@ -30,16 +28,19 @@ from hybridsim_spark.measures.scorer import Scorer
 from hybridsim_spark.measures.sums import Contents
 from hybridsim_spark.measures.vectors import Encoder
 from hybridsim_spark.settings import Settings, setting
-from hybridsim_spark.spark.executor import Batches
-from hybridsim_spark.spark.tasks import Keyed
 from hybridsim_spark.storage import Part, StoredTable, flatten, lists
 
 if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
     from hybridsim_spark.graph.corpus import Corpus
+    from hybridsim_spark.spark.executor import Batches
 
 
-def pair_table(table: Any, corpus: "Corpus", option: str, value: str) -> DataFrame:
+def pair_table(table: Any, corpus: "Corpus", option: str, value: str) -> "DataFrame":
     """Number the ends of an option's table of `src`, `dst` and one more column, which becomes `value`."""
+    from hybridsim_spark.graph.cleaning import select_ends
+
     if not hasattr(table, "schema"):
         raise InputError(f"The option {option} must be a DataFrame with the columns src, dst and {value}.")
     title = f"The {option} option"
@@ -61,6 +62,8 @@ class Precomputed(ByNumber):
             raise InputError("precomputed needs the option table, with the columns src, dst and score.")
 
     def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
+        from hybridsim_spark.spark.tasks import Keyed
+
         blocks = planner.edge_blocks(survey.size, corpus.settings.task_bytes)
         both_ways = pair_table(self.table, corpus, "table", "score").selectExpr(
             "try_cast(value as double) as score",
@@ -78,7 +81,7 @@ class Precomputed(ByNumber):
         return _Lookup(statistics.values["vertices"], statistics.tables["scores"].bytes / 12)
 
 
-def _grouped(vertices: Vertices, at_most_one: bool, block: range, batches: Batches) -> Part:
+def _grouped(vertices: Vertices, at_most_one: bool, block: range, batches: "Batches") -> Part:
     """By vertex: the ascending `other` vertices, itself among them, and the `score` with each."""
     found = [
         (

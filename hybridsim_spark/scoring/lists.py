@@ -35,6 +35,10 @@ class Scored(NamedTuple):
     def take(self, chosen: Ints | Flags | slice) -> "Scored":
         return Scored._make(None if values is None else values[chosen] for values in self)
 
+    def first(self, k: int | None) -> "Scored":
+        """At most k pairs of each src, of pairs that are grouped by it."""
+        return self.take(np.append(np.ones(min(k, len(self.src)), bool), self.src[k:] != self.src[:-k])) if k else self
+
     def as_lists(self, block: range) -> pa.RecordBatch:
         """A row for each vertex of the block, from pairs that are grouped by src."""
         bounds = offsets(np.bincount(self.src - block.start, minlength=len(block)))

@@ -6,12 +6,14 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from hybridsim_spark.arrays import Flags, Ints, draws, frozen, renumbered
+from hybridsim_spark.arrays import Flags, Ints, draws, frozen, renumbered, scramble
 from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.kernels import topk
 from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.storage import StoredTable
+from hybridsim_spark.values import hashed
 
 Side = Literal["sources", "targets", "either"]
 Test = Callable[[Ints], Flags]
@@ -118,3 +120,12 @@ class Rules:
     @cached_property
     def _everyone(self) -> topk.Roles:
         return self.roles(np.arange(self.size, dtype=np.int32), with_links=False)
+
+
+def role_columns(same: list[pa.Array], different: list[pa.Array], flags: np.ndarray) -> pa.RecordBatch:
+    """The rows of `Rules.table`, from the columns' values and (2, vertices) flags of sources and targets."""
+    group = np.zeros(flags.shape[1], np.int64)
+    for codes in map(hashed, same):
+        group, flags = scramble(group).view(np.int64) ^ codes, flags & (codes != 0)
+    marks = {f"mark{i}": hashed(column) for i, column in enumerate(different)}
+    return pa.record_batch({"is_source": flags[0], "is_target": flags[1], "group": group, **marks})

@@ -6,9 +6,9 @@ most the mean of their least values, the *cutoff*. Once the listed pairs are sco
 score reaches its cutoff is *settled*. A route in float32 is checked in the same way, with its one list.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -94,6 +94,7 @@ class Shortlisting:
     selection: Selection
     depth: int  # of each list; 0 where a threshold alone selects
     proposals: Proposals
+    floors: Callable[[Ints], Floats] | None = None  # for a top-k: the least closeness that each vertex has a use for
 
     def propose(self, queries: Ints, targets: Ints, triangle: bool) -> Iterator[pa.RecordBatch]:
         if len(queries) and len(targets):
@@ -108,27 +109,28 @@ class Shortlisting:
         if not heaps or not (self.route.narrow or self.route.two_sided):
             return Candidates(*split_keys(keys))
         full = np.array([side.partners[:, 0] != EMPTY for side in heaps])
-        least = np.where(full, [side.values[:, 0] for side in heaps], self.selection.floor)
+        least = np.where(full, [side.values[:, 0] for side in heaps], self._floor_of(sources))
         cutoffs = np.full(len(block), -np.inf)
         cutoffs[sources - block.start] = np.where(full.any(axis=0), least.mean(axis=0), -np.inf)
         if self.route.name == "sweep" and self.route.graph.scorer.best is not None:  # which settles equal contents
             np.minimum(cutoffs, self.selection.sign * self.route.graph.scorer.best, out=cutoffs)
         return Candidates(*split_keys(keys), cutoffs)
 
-    @property
-    def _floor(self) -> float:
-        """Lowered, so that a filter can keep too much but never too little."""
-        (relative, absolute), floor = self.route.error, self.selection.floor
-        return floor - absolute - abs(floor) * (relative + 1e-6 * self.route.narrow) if floor > -np.inf else floor
+    def _floor_of(self, numbers: Ints) -> Any:
+        return np.maximum(self.floors(numbers), self.selection.floor) if self.floors else self.selection.floor
+
+    def _lowered(self, floor: Any) -> Any:
+        """So that a filter can keep too much but never too little."""
+        relative, absolute = self.route.error
+        return floor - absolute - np.where(floor > -np.inf, abs(floor), 0) * (relative + 1e-6 * self.route.narrow)
 
     def _best(self, near: Roles, far: Roles, triangle: bool) -> Iterator[pa.RecordBatch]:
         route, (relative, absolute) = self.route, self.route.error
-        rows = Heaps.empty(near.is_source, self.depth, self._floor, route.dtype)
+        rows = Heaps.empty(near.is_source, self.depth, self._lowered(self._floor_of(near.numbers)), route.dtype)
         columns = rows
         if not triangle:
-            columns = Heaps.empty(
-                far.is_source & route.square, self.depth if route.square else 1, self._floor, route.dtype
-            )
+            depth, floor = self.depth if route.square else 1, self._lowered(self._floor_of(far.numbers))
+            columns = Heaps.empty(far.is_source & route.square, depth, floor, route.dtype)
         for queries, targets, values in route.strips(near.numbers, far.numbers, triangle):
             count = queries.stop - queries.start
             topk.push_strip(values, queries.start, count, near, rows, targets.start, far, columns, triangle)
@@ -139,8 +141,9 @@ class Shortlisting:
 
     def _above_floor(self, near: Roles, far: Roles, triangle: bool) -> Iterator[pa.RecordBatch]:
         """Of two halves, at least one reaches a floor that their mean reaches."""
+        floor = float(self._lowered(self.selection.floor))
         for queries, targets, values in self.route.strips(near.numbers, far.numbers, triangle):
-            others, asked = topk.cells_at_least(values, queries.stop - queries.start, self._floor)
+            others, asked = topk.cells_at_least(values, queries.stop - queries.start, floor)
             if not len(asked):
                 continue
             ends = [(near, asked + np.int32(queries.start)), (far, others + np.int32(targets.start))]

@@ -1,22 +1,26 @@
 """Each neighbourhood's mean content at unit length, which the profile table compares."""
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
-from hybridsim_spark.arrays import numbers_in
-from hybridsim_spark.graph.corpus import Corpus
+from hybridsim_spark.arrays import Floats, Ints, numbers_in
 from hybridsim_spark.graph.neighborhoods import Encoded, Graph, Term
+from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.measures.products import DenseProduct, SparseProduct, inverse_roots, squares_of
 from hybridsim_spark.measures.scorer import Scorer
 from hybridsim_spark.measures.vectors import scaled_columns
 from hybridsim_spark.storage import Part, StoredTable
 
+if TYPE_CHECKING:
+    from hybridsim_spark.graph.corpus import Corpus
+
 CANCELLED = 1e-24  # the square of a mean of unit vectors that is only rounding noise, and has no direction
 
 
-def surroundings_of(graph: Graph, corpus: Corpus) -> Encoded:
+def surroundings_of(graph: Graph, corpus: "Corpus") -> Encoded:
     """A term for each space. A row has length 1 over all of them together."""
     blocks = corpus.tasks.run("average the neighbourhoods", partial(_means, graph), corpus.blocks)
     terms = []
@@ -33,12 +37,28 @@ def surroundings_of(graph: Graph, corpus: Corpus) -> Encoded:
     return Encoded(tuple(terms))
 
 
+def surroundings_between(graph: Graph, vertex: int, others: Ints) -> Floats:
+    """Score one vertex with a few ascending others, where the means are not stored."""
+    (own,) = graph.vectors(np.array([vertex], np.int32))
+    means = [(mean.toarray() if sparse.issparse(mean) else mean)[0] * mean_scales(own) for _, mean in own]
+    scores = [
+        sum(mean @ vector for (_, mean), vector in zip(batch, means, strict=True)) * mean_scales(batch)
+        for batch in graph.vectors(others)
+    ]
+    return np.concatenate([np.empty(0), *scores])
+
+
+def mean_scales(batch: list[tuple[Matrix, Matrix]]) -> Floats:
+    """What brings each mean of a batch of `Graph.vectors` to length 1, or 0 if it has no direction."""
+    squares = sum(squares_of(mean) for _, mean in batch)
+    return inverse_roots(np.where(squares > CANCELLED, squares, 0))
+
+
 def _means(graph: Graph, block: range) -> list[list[tuple[Part, int, bool]]]:
     """For each batch and space: the rows, the most entries in one, and whether any is negative."""
     found = []
     for batch in graph.vectors(numbers_in(block)):
-        squares = sum(squares_of(mean) for _, mean in batch)
-        scales = inverse_roots(np.where(squares > CANCELLED, squares, 0))
+        scales = mean_scales(batch)
         found.append(
             [
                 (Part.write(scaled_columns(mean, scales)), int(np.diff(mean.indptr).max()), bool((mean.data < 0).any()))

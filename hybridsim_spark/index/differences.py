@@ -1,0 +1,130 @@
+"""What differs between two days: the vertices, their edges, and the rows of a table. All of it runs in tasks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from hybridsim_spark.arrays import Flags, Ints, numbers_in, owners, pair_keys, positions_in
+from hybridsim_spark.graph.edges import Edges
+from hybridsim_spark.graph.vertices import Vertices
+from hybridsim_spark.index.digests import digests
+from hybridsim_spark.scoring.lists import Lists
+from hybridsim_spark.storage import Part, StoredTable
+
+ABSENT = -1
+
+
+def summarise(vertices: Vertices, content: Sequence[str], show: Sequence[str], block: range) -> Part:
+    """What an index keeps of some vertices: the `id`, a `digest` of the content, and the shown columns."""
+    numbers = numbers_in(block)
+    shown = dict(zip((f"dst_{name}" for name in show), vertices.columns(numbers, show), strict=True))
+    digest = digests(vertices.columns(numbers, content), len(block))
+    return Part.write(pa.record_batch({"id": vertices.ids(numbers), "digest": digest, **shown}))
+
+
+@dataclass(frozen=True)
+class Matching:
+    """Two days' vertices, matched by id. Numbers follow the order of the ids, so both maps ascend."""
+
+    today: StoredTable  # by today's number: the `earlier` one, and whether the content is `changed` or new
+    earlier: StoredTable  # by the earlier number: that of `today`
+    new: int
+    removed: int
+    changed: int
+
+    @classmethod
+    def of(cls, earlier: StoredTable, today: StoredTable) -> "Matching":
+        """Take two tables that `summarise` made."""
+        before, now = (pa.chunked_array(batch["id"] for batch in table.batches()) for table in (earlier, today))
+        back = pc.index_in(now, before).fill_null(ABSENT).to_numpy()
+        known, forth = back != ABSENT, np.full(len(before), ABSENT, np.int32)
+        forth[back[known]] = np.flatnonzero(known)
+        changed = known & (today.column("digest") != earlier.column("digest")[back])
+        tables = _stored(earlier=back, changed=changed | ~known), _stored(today=forth)
+        return cls(*tables, int((~known).sum()), int((forth == ABSENT).sum()), int(changed.sum()))
+
+    @property
+    def count(self) -> int:
+        return self.new + self.removed + self.changed
+
+    @cached_property
+    def back(self) -> Ints:
+        return self.today.column("earlier")
+
+    @cached_property
+    def forth(self) -> Ints:
+        return self.earlier.column("today")
+
+
+@dataclass(frozen=True)
+class Affected:
+    """The vertices whose scores or rules may have changed. A pair with neither end among them is as it was."""
+
+    table: StoredTable  # by vertex: whether it is affected in `itself`, and in itself or its `neighborhood`
+    count: int
+    in_themselves: int
+    relinked: int  # vertices of both days whose edges differ
+
+    @classmethod
+    def find(
+        cls, matching: Matching, edges: tuple[Edges, Edges], roles: Sequence[StoredTable], blocks: Sequence[range], *,
+        links_are_content: bool, links_are_rules: bool,
+    ) -> "Affected":  # fmt: skip
+        """`edges`, and any tables of `roles`, are the earlier ones and today's."""
+        relinked = np.concatenate([_relinked(matching, *edges, numbers_in(block)) for block in blocks])
+        content = matching.today.column("changed") | (relinked & links_are_content)
+        itself = content | (relinked & links_are_rules)
+        for name in roles[0].batch(0).schema.names if roles else ():
+            itself |= roles[0].column(name)[matching.back] != roles[1].column(name)
+        near = np.concatenate([edges[1].links(numbers_in(block)) @ content.astype(float) > 0 for block in blocks])
+        everything = itself | relinked | near
+        counts = (int(flags.sum()) for flags in (everything, itself, relinked))
+        return cls(_stored(itself=itself, neighborhood=everything), *counts)
+
+
+def _relinked(matching: Matching, earlier: Edges, today: Edges, numbers: Ints) -> Flags:
+    known = matching.back[numbers] != ABSENT
+    before, now = earlier.links(matching.back[numbers[known]]), today.links(numbers[known])
+    differs = np.diff(before.indptr) != np.diff(now.indptr)
+    alike = np.flatnonzero(~differs)
+    before, now = _rows(before, alike), _rows(now, alike)
+    differs[alike[owners(now.indptr)[(matching.forth[before.indices] != now.indices) | (before.data != now.data)]]] = 1
+    flags = np.zeros(len(numbers), bool)
+    flags[known] = differs
+    return flags
+
+
+def _rows(links: sparse.csr_array, rows: Ints) -> sparse.csr_array:
+    return links if len(rows) == links.shape[0] else links[rows]
+
+
+@dataclass(frozen=True)
+class Changes:
+    """The pairs that one day's table has, and the other's has not."""
+
+    matching: Matching
+    lists: dict[str, Lists]  # "added": today's; "removed": the earlier ones
+    vertices: dict[str, StoredTable]  # likewise
+    k: int | None  # a list's later places are spare
+
+    @property
+    def items(self) -> list[tuple[str, range]]:
+        return [(change, block) for change, lists in self.lists.items() for block in lists.blocks]
+
+    def __call__(self, item: tuple[str, range]) -> Iterator[pa.RecordBatch]:
+        change, block = item
+        other, to_other = ("removed", self.matching.back) if change == "added" else ("added", self.matching.forth)
+        own, counterparts = self.lists[change].of(block).first(self.k), to_other[block.start : block.stop]
+        others = np.sort(self.lists[other].of(counterparts[counterparts != ABSENT]).first(self.k).keys)
+        alone = own.take(positions_in(others, pair_keys(to_other[own.src], to_other[own.dst])) == len(others))
+        src, dst = (self.vertices[change].take(end, ["id"])["id"] for end in (alone.src, alone.dst))
+        yield pa.record_batch({"src": src, "dst": dst, "change": pa.repeat(change, len(src))})
+
+
+def _stored(**columns: np.ndarray) -> StoredTable:
+    return StoredTable.of([Part.write(pa.record_batch(columns))])

@@ -1,0 +1,170 @@
+"""What an index holds, and `manifest.json`, which describes it. All other files are parts of stored tables."""
+
+import base64
+import json
+import zlib
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NoReturn
+
+import pyarrow as pa
+
+from hybridsim_spark.arrays import offsets
+from hybridsim_spark.errors import InputError
+from hybridsim_spark.graph.edges import Edges
+from hybridsim_spark.measures.base import Form, Source, Statistics
+from hybridsim_spark.measures.fitting import Fitted
+from hybridsim_spark.measures.names import kind_of, title_of
+from hybridsim_spark.scoring.lists import Lists
+from hybridsim_spark.storage import Part, StoredTable
+from hybridsim_spark.version import __version__
+
+FORMAT_VERSION = 1
+FOLDER, MANIFEST = "index", "manifest.json"
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Contents:
+    settings: Json  # those that decide the rows
+    columns: pa.Schema  # the id, and the columns that the content and the pair rules read
+    turnover: float  # the share of the vertices that has changed since the statistics were fitted
+    vertices: StoredTable  # as `differences.summarise` makes it
+    edges: Edges
+    roles: StoredTable | None  # `Rules.table`
+    mean_scales: StoredTable | None  # with a profile table: the `scale` that brings each m(v) to length 1
+    fields: tuple[Fitted, ...]
+    lists: dict[str, Lists]  # by table
+    recalls: dict[str, float]  # under lsh: the least that each table can have had after the last full run
+
+    def described(self) -> Json:
+        """As plain data, with a list of parts for each table."""
+        return {
+            "settings": self.settings,
+            "columns": base64.b64encode(self.columns.serialize()).decode(),
+            "turnover": self.turnover,
+            "vertices": _names(self.vertices),
+            "edges": {"table": _names(self.edges.table), "count": self.edges.count, "isolated": self.edges.isolated},
+            "roles": _names(self.roles),
+            "mean_scales": _names(self.mean_scales),
+            "fields": [
+                {
+                    "name": field.name,
+                    "weight": field.weight,
+                    "columns": field.source.names,
+                    "form": field.source.form.name.lower(),
+                    "measure": title_of(field.measure),
+                    "options": asdict(field.measure),
+                    "empty": field.empty,
+                    "width": field.width,
+                    "rows": _names(field.rows),
+                    "statistics": vars(field.statistics)
+                    | {"tables": {name: _names(table) for name, table in field.statistics.tables.items()}},
+                }
+                for field in self.fields
+            ],
+            "recalls": self.recalls,
+            "lists": {
+                name: {"table": _names(lists.table), "rows": lists.rows, "sources": lists.sources}
+                for name, lists in self.lists.items()
+            },
+        }
+
+
+@dataclass(frozen=True)
+class Manifest:
+    where: str  # for messages
+    data: Json
+
+    @classmethod
+    def text_of(cls, contents: Contents, checksums: Mapping[Part, int]) -> str:
+        files = {part.name: {"rows": part.rows, "bytes": part.bytes, "crc32": crc} for part, crc in checksums.items()}
+        data = {"format_version": FORMAT_VERSION, "written_by": __version__, **contents.described(), "files": files}
+        data = json.loads(json.dumps(data, default=lambda number: number.item()))  # NumPy's numbers, as Python's
+        return json.dumps(data | {"crc32": _checksum_of(data)}, indent=1) + "\n"
+
+    @classmethod
+    def read(cls, where: str, text: bytes) -> "Manifest":
+        try:
+            data = json.loads(text)
+            version = data["format_version"]
+        except (ValueError, KeyError, TypeError):
+            refuse_damaged(where, f"{MANIFEST} cannot be read")
+        if version != FORMAT_VERSION:
+            raise InputError(
+                f"The index {where} has the format version {version}, which is newer than this hybridsim "
+                f"({__version__}) reads. Use a newer hybridsim, or make the index anew with `hybridsim run --index`."
+            )
+        if data.pop("crc32", None) != _checksum_of(data):
+            refuse_damaged(where, f"{MANIFEST} does not match its checksum")
+        return cls(where, data)
+
+    @property
+    def settings(self) -> Json:
+        return self.data["settings"]
+
+    @cached_property
+    def parts(self) -> dict[str, Part]:
+        return {name: Part(name, file["rows"], file["bytes"]) for name, file in self.data["files"].items()}
+
+    def verify(self, name: str, content: Any) -> None:
+        """Refuse a file's bytes unless they are those that were written."""
+        if zlib.crc32(content) != self.data["files"][name]["crc32"]:
+            refuse_damaged(self.where, f"{name} does not match its checksum")
+
+    def contents(self, own_measures: Collection[Any], stored: Callable[[Iterable[Part]], StoredTable]) -> Contents:
+        """A measure of the user's own is code to run, so the index's word for it is not enough: the caller names it."""
+        data = self.data
+
+        def table(names: list[str] | None) -> Any:
+            return names and stored(self.parts[name] for name in names)
+
+        def field(saved: Json) -> Fitted:
+            if (own := saved["options"].get("own")) and own not in own_measures:
+                raise InputError(
+                    f'The index {self.where} was made with the measure "{own}", which is code to run. '
+                    f"If you trust it, name it again: --measure {own}"
+                )
+            tables = {name: table(names) for name, names in saved["statistics"]["tables"].items()}
+            return Fitted(
+                measure=kind_of(saved["measure"])(**saved["options"]),
+                source=Source(tuple(saved["columns"]), Form[saved["form"].upper()]),
+                statistics=Statistics(**saved["statistics"] | {"tables": tables}),
+                rows=table(saved["rows"]),
+                **{key: saved[key] for key in ("name", "weight", "empty", "width")},
+            )
+
+        def lists(saved: Json) -> Lists:
+            rows = table(saved["table"])
+            bounds = offsets([part.rows for part in rows.parts]).tolist()  # type: ignore[arg-type]
+            return Lists(rows, tuple(range(*ends) for ends in pairwise(bounds)), saved["rows"], saved["sources"])
+
+        return Contents(
+            data["settings"],
+            pa.ipc.read_schema(pa.py_buffer(base64.b64decode(data["columns"]))),
+            data["turnover"],
+            table(data["vertices"]),
+            Edges(**data["edges"] | {"table": table(data["edges"]["table"])}),
+            table(data["roles"]),
+            table(data["mean_scales"]),
+            tuple(map(field, data["fields"])),
+            {name: lists(saved) for name, saved in data["lists"].items()},
+            data["recalls"],
+        )
+
+
+def refuse_damaged(where: str, fault: str) -> NoReturn:
+    raise InputError(
+        f"The index {where} is damaged: {fault}. Make it anew with `hybridsim run --index`, without --previous."
+    ) from None
+
+
+def _names(table: StoredTable | None) -> list[str] | None:
+    return None if table is None else [part.name for part in table.parts]
+
+
+def _checksum_of(data: Json) -> int:
+    return zlib.crc32(json.dumps(data, sort_keys=True).encode())

@@ -1,0 +1,142 @@
+"""Making today's tables from an earlier index: match the vertices, carry the lists over, and complete them."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
+
+from hybridsim_spark import measures, planner
+from hybridsim_spark.blocking.partial import Partial
+from hybridsim_spark.blocking.search import Earlier, search
+from hybridsim_spark.forecast import Forecast
+from hybridsim_spark.graph.corpus import Corpus
+from hybridsim_spark.index.carrying import Carried, Carrying, trimmed
+from hybridsim_spark.index.differences import Affected, Changes, Matching
+from hybridsim_spark.index.drift import drift_of
+from hybridsim_spark.index.manifest import Contents
+from hybridsim_spark.measures.base import ByNumber
+from hybridsim_spark.measures.fitting import Fitted
+from hybridsim_spark.measures.names import title_of
+from hybridsim_spark.pipeline import Job, Result
+from hybridsim_spark.scoring.lists import Lists
+from hybridsim_spark.scoring.rules import Flagged, Rules
+from hybridsim_spark.scoring.selection import Selection
+from hybridsim_spark.settings import Table
+from hybridsim_spark.storage import StoredTable
+
+
+class NoRefreshError(Exception):
+    """The run has to be a full one. The message says why."""
+
+
+class _Plan(NamedTuple):
+    """How one table's lists are completed."""
+
+    carried: Carried
+    rest: Partial  # the pairs that are compared exactly
+    expanded: Rules | None  # under lsh, if those are not all: the sources that get a neighbour expansion
+    gain: float  # over a full run, in core seconds
+
+
+@dataclass
+class Refresh:
+    """Call `fit`, then `plan`, and then the rest for each table."""
+
+    earlier: Contents
+    counts: dict[str, int] = field(default_factory=dict)  # of vertices, for the report
+    matching: Matching = field(init=False)
+    turnover: float = field(init=False)
+    _plans: dict[Table, _Plan] = field(init=False)
+
+    def fit(self, corpus: Corpus, vertices: StoredTable, columns: pa.Schema) -> tuple[Fitted, ...]:
+        """Encode today's content under the earlier statistics."""
+        earlier = self.earlier
+        if columns != earlier.columns:
+            raise NoRefreshError("The id column, the content or a column of the pair rules has another type.")
+        self.matching = matching = corpus.tasks.call("match the vertices", Matching.of, earlier.vertices, vertices)
+        self.counts = {"new": matching.new, "removed": matching.removed, "changed": matching.changed}
+        _require_few(matching.count, len(vertices), "are new, changed or removed")
+        if matching.count or any(field.measure.reads_neighbors for field in earlier.fields):
+            return measures.fit_content(corpus, earlier.fields)
+        return earlier.fields
+
+    def plan(self, job: Job, selections: dict[Table, Selection]) -> None:
+        """Carry each table's lists over, having made sure that a refresh is right and is worth it."""
+        earlier, matching, tasks, size = self.earlier, self.matching, job.tasks, job.graph.size
+        links_are_content = any(field.measure.reads_neighbors for field in job.fields)
+        find = partial(Affected.find, links_are_content=links_are_content, links_are_rules=job.settings.exclude_linked)
+        roles = [table for table in (earlier.roles, job.rules.table) if table]
+        edges = earlier.edges, job.corpus.edges
+        affected = tasks.call("find the affected vertices", find, matching, edges, roles, job.corpus.blocks)
+        self.counts |= {"relinked": affected.relinked, "affected": affected.count}
+        self.turnover = earlier.turnover + (matching.count + links_are_content * affected.relinked) / size
+        for fitted in job.fields if matching.count or affected.count else ():
+            if isinstance(fitted.measure, ByNumber):
+                raise NoRefreshError(f"Under {title_of(fitted.measure)}, any change can alter any score.")
+            if drift := drift_of(fitted, self.turnover, tasks):
+                raise NoRefreshError(f'The statistics of "{fitted.name}" have drifted: {drift}.')
+        if set(selections) != {"content"}:
+            _require_few(affected.count, size, "are affected")
+
+        self._plans = {table: self._plan(job, selection, affected) for table, selection in selections.items()}
+        if sum(plan.gain for plan in self._plans.values()) < 0:
+            share = max(plan.carried.open for plan in self._plans.values()) / size
+            raise NoRefreshError(f"The change is too large to gain: {share:.0%} of the lists would be made anew.")
+
+    def table(self, job: Job, table: Table) -> tuple[Result, Lists]:
+        """Return a table, and its lists with any spare places."""
+        carried, rest, expanded, _ = self._plans[table]
+        exact, selection = job.exact_for(table), job.selection(table)
+        lists, routes = carried.lists, len(exact.routes)
+        notes: dict[str, Any] = {"recall": None}
+        with job.tasks.stages.step(table):
+            if rest.share and job.rules.pairs:
+                lists = rest.lists(exact, lists, carried.floors)
+            if job.settings.method == "lsh":
+                earlier = Earlier(lists, expanded, self.earlier.recalls[table])
+                lists, notes = search(Forecast(job.corpus, exact, job.rules, selection), earlier)
+                kept = lists
+            else:
+                kept, lists = trimmed(job.tasks, lists, selection, carried)
+        notes |= {"routes": exact.routes[routes:], "made_anew": carried.open}
+        return job.result(lists, selection, notes), kept
+
+    def changes(self, job: Job, vertices: StoredTable, result: Result) -> DataFrame:
+        selection, id = result.layout.selection, job.corpus.numbering.schema["id"].dataType
+        changes = Changes(
+            self.matching,
+            {"added": result.lists, "removed": self.earlier.lists[selection.table]},
+            {"added": vertices, "removed": self.earlier.vertices},
+            selection.k,
+        )
+        schema = T.StructType().add("src", id).add("dst", id).add("change", T.StringType())
+        return job.tasks.rows("compare the lists", changes, changes.items, schema)
+
+    def _plan(self, job: Job, selection: Selection, affected: Affected) -> _Plan:
+        table, size = selection.table, job.graph.size
+        full = Forecast(job.corpus, job.exact_for(table), job.rules, selection)
+        carrying = Carrying(
+            self.earlier.lists[table], self.matching, affected, full.graph, job.rules, job.selection(table)
+        )
+        carried = carrying.run(job.tasks)
+        if not carried.sound:
+            raise NoRefreshError("The measure no longer gives the stored scores for pairs that have not changed.")
+        rest, expanded, seconds = (
+            Partial(job.rules, selection, carried.is_open, carried.open / size),
+            None,
+            full.exact_seconds,
+        )
+        if job.settings.method == "lsh":
+            seconds = min(seconds, full.search_seconds)
+            if rest.seconds(full.graph) > planner.EXACT_IN_A_SEARCH * full.search_seconds:
+                expanded = job.rules.with_sources(rest.is_open, rest.share)
+                rest = replace(rest, is_open=Flagged(affected.table, "itself"), share=affected.in_themselves / size)
+        return _Plan(carried, rest, expanded, seconds - rest.seconds(full.graph))
+
+
+def _require_few(count: int, size: int, fate: str) -> None:
+    if count > planner.MOST_REFRESHED * size:
+        raise NoRefreshError(f"The change is too large to gain: {count:,} vertices {fate}, and there are {size:,}.")

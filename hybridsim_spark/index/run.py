@@ -1,0 +1,195 @@
+"""A run that leaves an index. Given an earlier result, it is a refresh where it can be, and a full run elsewhere."""
+
+import hashlib
+import json
+import logging
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from hybridsim_spark import measures, planner
+from hybridsim_spark.arrays import numbers_in
+from hybridsim_spark.graph.corpus import Corpus
+from hybridsim_spark.graph.neighborhoods import Graph
+from hybridsim_spark.index import transfer
+from hybridsim_spark.index.carrying import trimmed
+from hybridsim_spark.index.differences import summarise
+from hybridsim_spark.index.manifest import FOLDER, FORMAT_VERSION, Contents, Json
+from hybridsim_spark.index.refresh import NoRefreshError, Refresh
+from hybridsim_spark.io.published import published
+from hybridsim_spark.io.store import Location
+from hybridsim_spark.measures.fitting import Fitted
+from hybridsim_spark.pipeline import Inputs, Job, Result, prepare
+from hybridsim_spark.scoring.lists import Lists
+from hybridsim_spark.scoring.selection import Selection
+from hybridsim_spark.scoring.surroundings import mean_scales
+from hybridsim_spark.settings import Settings, Table
+from hybridsim_spark.spark.stages import literal
+from hybridsim_spark.spark.tasks import Tasks
+from hybridsim_spark.storage import Part, StoredTable
+from hybridsim_spark.usage import SETTINGS
+
+log = logging.getLogger(__name__)
+
+# These change no pair and no score of a run's tables.
+INDIFFERENT = {"allow_dangling", "show", "max_rows", "min_recall", "task_memory", "work_dir"}
+
+
+@dataclass
+class IndexedRun:
+    """Call `prepare`, then `table` for each, and then `save`."""
+
+    settings: Settings  # as they were given, with a path for each option that names a table
+    tables: Sequence[Table]
+    tasks: Tasks
+    previous: Location | None = None
+    refresh: Refresh | None = None
+    notes: dict[str, Any] | None = None  # on the refresh, for the report
+    lists: dict[str, Lists] = field(default_factory=dict)
+    recalls: dict[str, float] = field(default_factory=dict)
+    job: Job = field(init=False)
+    vertices: StoredTable = field(init=False)
+
+    def prepare(self, inputs: Inputs, settings: Settings) -> Job:
+        measures.build(settings)
+        self._decisive = _decisive(self.settings, self.tables, inputs)
+        try:
+            self.refresh = Refresh(self._earlier(self.previous, inputs)) if self.previous else None
+        except NoRefreshError as reason:
+            self._in_full(reason)
+        self.job = prepare(inputs, settings, self.tasks, fit=self._fit)
+        if self.refresh:
+            try:
+                with self.tasks.stages.step("differences"):
+                    self.refresh.plan(self.job, self._selections)
+                self.notes = {"mode": "incremental", "reason": None, "vertices": self.refresh.counts}
+            except NoRefreshError as reason:
+                self._in_full(reason)
+                with self.tasks.stages.step("measure"):
+                    self.job = replace(self.job, fields=measures.fit_content(self.job.corpus))
+        return self.job
+
+    def table(self, table: Table) -> Result:
+        job, selection = self.job, self._selections[table]
+        if self.refresh:
+            result, self.lists[table] = self.refresh.table(job, table)
+            return result
+        result = job.table(table, selection=selection)
+        if job.inputs.pairs is None:
+            self.lists[table] = result.lists
+        if job.settings.method == "lsh":
+            self.recalls[table] = result.notes["recall_interval"][0]
+        if selection == job.selection(table):
+            return result
+        return job.result(
+            trimmed(self.tasks, result.lists, job.selection(table))[1], job.selection(table), result.notes
+        )
+
+    def changes(self, table: Table, result: Result, written: DataFrame) -> DataFrame:
+        """Rows of src, dst and change, which lead from the previous table, or from none, to the `written` one."""
+        if self.refresh:
+            return self.refresh.changes(self.job, self.vertices, result)
+        assert self.previous
+        folder, today = published(self.previous, self.previous.children(), table), written.select("src", "dst")
+        before = self.tasks.spark.read.parquet(literal(folder.url)).select("src", "dst") if folder.exists() else None
+        if before is None:
+            return today.withColumn("change", F.lit("added"))
+        if before.dtypes != today.dtypes:
+            before, today = (frame.selectExpr("string(src) as src", "string(dst) as dst") for frame in (before, today))
+        added, removed = today.exceptAll(before), before.exceptAll(today)
+        return added.withColumn("change", F.lit("added")).union(removed.withColumn("change", F.lit("removed")))
+
+    def save(self, folder: Location) -> dict[str, int]:
+        """Write the index, and return what the report says of it."""
+        job, scales = self.job, None
+        if "profile" in self.tables:
+            scales = StoredTable.of(self.tasks.run("measure the means", partial(_scales, job.graph), job.corpus.blocks))
+        turnover, recalls = (
+            (self.refresh.turnover, self.refresh.earlier.recalls) if self.refresh else (0.0, self.recalls)
+        )
+        contents = Contents(
+            self._decisive, _columns(job.corpus), turnover, self.vertices, job.corpus.edges, job.rules.table, scales,
+            job.fields, self.lists, recalls,
+        )  # fmt: skip
+        return {"format_version": FORMAT_VERSION, "bytes": transfer.save(contents, self.tasks, folder)}
+
+    def _earlier(self, previous: Location, inputs: Inputs) -> Contents:
+        folder = published(previous, previous.children(), FOLDER)
+        if not folder.exists():
+            raise NoRefreshError(f"There is no earlier result with an index in {previous}.")
+        manifest = transfer.read_manifest(folder)
+        if changed := [name for name, value in self._decisive.items() if manifest.settings.get(name) != value]:
+            raise NoRefreshError(f"These settings have changed: {', '.join(changed)}.")
+        if inputs.pairs is not None:
+            raise NoRefreshError("Listed pairs are always scored anew.")
+        for option in measures.table_options(self.settings):
+            raise NoRefreshError(f"The index does not know what has changed in the table of the option {option}.")
+        with self.tasks.stages.step("index: read"):
+            transfer.load(manifest, self.tasks, folder)
+        return manifest.contents(_own_measures(self.settings), StoredTable.of)
+
+    def _fit(self, corpus: Corpus) -> tuple[Fitted, ...]:
+        vertices, settings = corpus.vertices, corpus.settings
+        show = tuple(dict.fromkeys(map(vertices.name_of, settings.show)))
+        summary = partial(summarise, vertices, settings.content, show)
+        self.vertices = StoredTable.of(self.tasks.run("digest the content", summary, corpus.blocks))
+        if self.refresh:
+            try:
+                return self.refresh.fit(corpus, self.vertices, _columns(corpus))
+            except NoRefreshError as reason:
+                self._in_full(reason)
+        return measures.fit_content(corpus)
+
+    def _in_full(self, reason: NoRefreshError) -> None:
+        log.info("This is a full run. %s", reason)
+        self.notes = {"mode": "full", "reason": str(reason), "vertices": self.refresh.counts if self.refresh else {}}
+        self.refresh = None
+
+    @cached_property
+    def _selections(self) -> dict[Table, Selection]:
+        """Each table's, with spare places where they cost little."""
+        job = self.job
+        plain = {table: job.selection(table) for table in self.tables}
+        if job.settings.method == "lsh" or job.inputs.pairs is not None:
+            return plain
+        return {
+            table: planner.with_spare_places(job.exact_for(table).graph, job.rules, selection, job.settings.max_rows)
+            for table, selection in plain.items()
+        }
+
+
+def _decisive(settings: Settings, tables: Sequence[Table], inputs: Inputs) -> Json:
+    """All that must be the same for an earlier result to be of use, as it reads back from JSON."""
+    given, names = asdict(settings), {*SETTINGS["run"], "content_fields"} - INDIFFERENT
+    values = {spec.name: given[spec.name] for spec in fields(Settings) if spec.name in names}
+    values |= {"top_k": settings.k, "tables": tables}
+    values |= {name: getattr(inputs, name) is not None for name in ("pairs", "sources", "targets")}
+    # What a measure reads beside the graph: its own code, a model or a substitution matrix.
+    paths = [sys.modules[own.partition(":")[0]].__file__ for own in _own_measures(settings)]
+    paths += [path for key, path in settings.options.items() if key.rpartition(".")[2] in ("model", "matrix")]
+    files = (Path(path) for path in paths if isinstance(path, str) and Path(path).is_file())
+    values["measure_files"] = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
+    return json.loads(json.dumps(values, default=str))
+
+
+def _own_measures(settings: Settings) -> list[str]:
+    names = (part.measure or settings.measure for part in settings.content_fields if part.weight != 0)
+    return [name for name in names if ":" in name]
+
+
+def _columns(corpus: Corpus) -> pa.Schema:
+    vertices, settings = corpus.vertices, corpus.settings
+    names = dict.fromkeys(map(vertices.name_of, (*settings.content, *settings.same, *settings.different)))
+    return pa.schema([("id", vertices.schema.field("id").type), *((name, vertices.type_of(name)) for name in names)])
+
+
+def _scales(graph: Graph, block: range) -> Part:
+    return Part.write(pa.record_batch({"scale": np.concatenate([*map(mean_scales, graph.vectors(numbers_in(block)))])}))
