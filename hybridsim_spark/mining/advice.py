@@ -42,12 +42,14 @@ def verdict(figures: Figures, name: str) -> str:
     """Whether the links help."""
     best = best_of({one: figure for one, figure in figures.items() if one.content_weight < 1})
     alone = content_alone(best)
-    helps = "help" if _beats(figures, best, alone) else "do not help"
-    noise = helps != "help" and figures[best].value > figures[alone].value
-    return (
-        f"The links {helps} on this data: the best hybrid's {name} is {figures[best].value:.3f}, "
-        f"against {figures[alone].value:.3f} for content alone{', which is within noise' if noise else ''}."
-    )
+    hybrid, content = figures[best].value, figures[alone].value
+    if _beats(figures, best, alone):
+        finding = "The links help on this data"
+    elif hybrid > content:
+        finding = "Any gain from the links is within noise on this data"
+    else:
+        finding = "The links do not help on this data"
+    return f"{finding}: the best hybrid's {name} is {hybrid:.3f}, against {content:.3f} for content alone."
 
 
 def advice(figures: Figures, name: str, current: Selection, chosen: Selection) -> str:

@@ -15,6 +15,7 @@ from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.graph.holdout import Fold, without
 from hybridsim_spark.graph.neighborhoods import Graph
 from hybridsim_spark.kernels.topk import best_of_rows
+from hybridsim_spark.measures.base import Form
 from hybridsim_spark.mining.figures import Figure
 from hybridsim_spark.mining.neighbours import Nearest, full_graph, judged
 from hybridsim_spark.pipeline import Job
@@ -66,7 +67,9 @@ def try_links(whole: Job, selections: Sequence[Selection], k: int) -> LinkTrial 
         return None
     (remaining,) = without(edges, [fold], tasks)
     corpus = replace(whole.corpus, await_edges=lambda: remaining, settings=replace(settings, exclude_linked=True))
-    job = Job(corpus, measures.fit_content(corpus), whole.inputs)  # a graph measure must not see them either
+    # A measure of the graph itself must not see them either.
+    refit = any(field.source.form is Form.NONE for field in whole.fields)
+    job = Job(corpus, measures.fit_content(corpus) if refit else whole.fields, whole.inputs)
 
     hits = partial(_hits, edges, fold, _AdamicAdar(remaining, settings.task_bytes), job.rules, k)
     pieces = judged(job, job.rules, selections, hits, settings.sample)

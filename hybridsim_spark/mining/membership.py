@@ -149,7 +149,7 @@ class _Describe:
         )
 
     def _terms(self, members: Ints, own: Ints, count: int) -> pa.Array:
-        """A term that a share p of the members have, and q of all vertices, tells p · ln(p / q)."""
+        """A term that a share p of the members have, and q of all vertices, tells p · ln(p / q), times its idf."""
         if not self.fields:
             return lists(np.zeros(count + 1, int), pa.array([], pa.string()))
         found = pd.concat([self._scored(field, members, own) for field in self.fields])
@@ -167,5 +167,7 @@ class _Describe:
         held = held if entries.weights is None else held[entries.weights != 0]
         found = held.drop_duplicates(["row", "token"]).groupby(["cluster", "token", "term"], as_index=False).size()
         holders = vocabulary.column("holders")[positions_in(vocabulary.column("token"), found.token.to_numpy())]
-        inside = found["size"] / np.bincount(own)[found.cluster]
-        return found.assign(score=inside * np.log(inside * vertices.size / holders))
+        sizes = np.bincount(own)[found.cluster]
+        inside, overall = found["size"] / sizes, holders / vertices.size
+        found["score"] = inside * np.log(inside / overall) * -np.log(overall)
+        return found[found["size"] >= np.minimum(2, sizes)]

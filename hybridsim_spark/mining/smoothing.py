@@ -116,19 +116,22 @@ def _neighbours_agree(graph: Graph, topics: Points, clusters: int, blocks: list[
     It does not if the links ignore the content, or join opposite ends of one of its main axes.
     """
     found = tasks.run("compare with the neighbours", partial(_moments, graph, topics), blocks)
-    count, squared_shares, x, m, xx, xm = _Moments._make(map(sum, zip(*found, strict=True)))
+    count, squares, x, m, xx, xm = _Moments._make(map(sum, zip(*found, strict=True)))
     if count < 2:
         return False
     variances, axes = np.linalg.eigh(xx - np.outer(x, x) / count)
     if variances[-1] < 1e-9 * count:
         return False
     shared = np.einsum("ia,ij,ja->a", axes, xm - np.outer(x, m) / count, axes)
-    # Unrelated neighbours have the correlation −1 / (count − 1), with about this error on each axis.
-    overall, error = shared.sum() / variances.sum(), math.sqrt(2 * squared_shares) / count
-    if overall + 1 / (count - 1) < ERRORS * error * np.linalg.norm(variances) / variances.sum():
-        return False
-    main = np.flatnonzero(variances > variances[-1] / 2)[-max(1, clusters - 1) :]
-    return bool((shared[main] / variances[main]).min() > min(0, overall - ERRORS * error))
+    main, error = np.flatnonzero(variances > variances[-1] / 2)[-max(1, clusters - 1) :], math.sqrt(2 * squares) / count
+
+    def related(chosen: Ints | slice) -> bool:
+        # Unrelated neighbours have the correlation −1 / (count − 1), give or take `error` on each axis.
+        expected = -variances[chosen].sum() / (count - 1)
+        return bool(shared[chosen].sum() - expected > ERRORS * error * np.linalg.norm(variances[chosen]))
+
+    opposed = (shared[main] / variances[main]).min() < min(0, shared.sum() / variances.sum() - ERRORS * error)
+    return (related(main) or related(slice(None))) and not opposed
 
 
 def _run(sample: Ints, clusters: int, run: tuple[Points, int]) -> Ints:

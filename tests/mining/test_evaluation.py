@@ -14,6 +14,7 @@ from hybridsim_spark.mining.figures import Figure
 from hybridsim_spark.scoring.selection import Selection
 from hybridsim_spark.settings import Settings
 from tests.graphs import Graph, planted_graph, worked_example
+from tests.inprocess import in_process
 from tests.mining.graphs import labelled, noisy_graph
 from tests.oracle import unit
 
@@ -50,7 +51,7 @@ def graph():
     planted, names = planted_graph(), [f"{TAG}{id:02}" for id in range(60)]
     edges = [*planted.edges, *((0, id) for id in range(1, 25))]
     contents = [[f"t{token}" for token in tokens] for tokens in planted.contents]
-    return Graph(names, contents, [(names[a], names[b]) for a, b in edges], "array<string>")
+    return Graph(names, contents, [(names[a], names[b]) for a, b in edges] + [(names[0], "stranger")], "array<string>")
 
 
 @pytest.fixture(scope="module")
@@ -98,6 +99,13 @@ def test_link_figures_follow_the_definitions(graph, found):
         assert row["link_recall_at_k"] == pytest.approx(np.take_along_axis(hidden, nearest, 1).sum() / hidden.sum())
 
 
+def test_a_measure_of_the_graph_does_not_see_the_hidden_edges(spark):
+    tested = evaluate_job(in_process(noisy_graph(1, 0).job(spark, measure="shared_neighbors"))).tested_pairs
+
+    assert list(tested.content > 0) == list(tested.adamic_adar > 0)
+    assert (tested.content > 0).any()
+
+
 def test_concentration_and_examples(graph, found):
     assert [row["table"] for row in found.figures["concentration"]] == ["combined", "combined", "profile"]
     for i, row in enumerate(found.figures["concentration"]):
@@ -116,6 +124,7 @@ def test_the_page_keeps_text_as_text(found):
     page = found.to_html()
 
     assert "<script" not in page
+    assert "stranger" in page
     assert "&lt;script&gt;{{7*7}}" in page
     assert found.examples[0]["vertex"]["title"] in page
     assert json.loads(json.dumps(found.figures, allow_nan=False)) == found.figures
