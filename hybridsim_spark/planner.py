@@ -48,10 +48,10 @@ SPARE_COST = 0.08  # the share of a table's time that spare places on its lists 
 EXACT_IN_A_SEARCH = 0.5  # the share of a search's time that making the affected lists exactly may take
 
 # The approximate method
-AUDITED = 400  # sources, at first
+AUDITED, MOST_AUDITED, AUDIT_SHARE = 400, 2000, 0.05  # sources at first: more while they add this little to the time
 SKETCH = 64  # tokens
 BUCKETS, PROBES, INNER_PROBES = 8, 6, 2  # that a vertex joins: heavy tokens; cells; cells within a large cell
-LARGEST_BUCKET, USEFUL_HOLDERS = 1000, 200
+LARGEST_BUCKET, USEFUL_HOLDERS = 2.5, 400  # members, for each root of the vertices; holders of a token
 CANDIDATES, KEPT = 2.4, 1.3  # for each partner that is wanted: those scored exactly, and those kept from one bucket
 CELL, LEAF, LARGEST_LEAF = 128, 400, 1500  # vertices: for each centre; in a cell within a cell; in any that is compared
 EXACT_GROUP = 20_000
@@ -309,11 +309,13 @@ def effort(graph: Graph, selection: Selection, partners: int, round: int, settin
     )
     if selection.k:
         wanted = (partners + 4) / 1.4 * growth
-        candidates, depth = math.ceil(CANDIDATES * wanted * 2 ** min(max(round - 3, 0), 2)), math.ceil(KEPT * wanted)
+        candidates, depth = math.ceil(CANDIDATES * wanted * 2 ** min(max(round - 3, 0), 2)), math.ceil(KEPT * wanted / growth**0.5)
     else:
         candidates = depth = min(max(partners, 16), 256) * growth
     buckets = max(probes if space.dense else tokens for space in spaces)
-    return Effort(tokens, probes, LARGEST_BUCKET * growth, depth, candidates, buckets)
+    return Effort(
+        tokens, probes, math.ceil(LARGEST_BUCKET * graph.size**0.5) * min(growth, 2), depth, candidates, buckets
+    )
 
 
 def expansion_limit(partners: int, round: int) -> int:
@@ -363,10 +365,20 @@ def exchanges(blocks: int) -> bool:
     return blocks > 4
 
 
-def audit_shares(rules: Rules) -> tuple[float, float]:
-    """The share of the sources that is audited at first, and the most that may be."""
+def audit_shares(graph: Graph, rules: Rules, selection: Selection) -> tuple[float, float]:
+    """The share of the sources that is audited at first, and the most that may be.
+
+    A larger sample narrows the interval, and so spares passes that only its noise would have asked for.
+    """
+    each = (_audit_seconds(graph, selection, 2 * AUDITED) - _audit_seconds(graph, selection, AUDITED)) / AUDITED
+    first = min(MOST_AUDITED, AUDITED + AUDIT_SHARE * search_seconds(graph, selection) / max(each, 1e-9))
     most = max(3000, min(rules.sources / 4, 4e8 / rules.size))
-    return min(1.0, AUDITED / rules.sources), min(1.0, most / rules.sources)
+    return min(1.0, first / rules.sources), min(1.0, most / rules.sources)
+
+
+def _audit_seconds(graph: Graph, selection: Selection, sources: int) -> float:
+    size = graph.size
+    return exact_seconds(graph, Rules(size, (Group(0, 0, min(sources, size), size, size),)), selection)
 
 
 def search_seconds(graph: Graph, selection: Selection) -> float:
@@ -375,8 +387,7 @@ def search_seconds(graph: Graph, selection: Selection) -> float:
     scoring = (first.candidates * len(graph.scorer.spaces) + graph.edges.mean_degree) * (pair_seconds(graph) + 300e-9)
     comparing = first.buckets * len(graph.scorer.spaces) * MEMBER_NANOSECONDS * 1e-9
     smoothing = sum(count * ENTRY_NANOSECONDS[dense] for dense, count in _entries(graph).items()) * 1e-9
-    audited = Rules.everyone(graph.size).with_sources(bool, min(1.0, AUDITED / graph.size))
-    return SEARCH_SECONDS + graph.size * (scoring + comparing + smoothing) + exact_seconds(graph, audited, selection)
+    return SEARCH_SECONDS + graph.size * (scoring + comparing + smoothing) + _audit_seconds(graph, selection, AUDITED)
 
 
 def prefers_exact(exact: float, search: float, rounds: int) -> bool:

@@ -77,7 +77,7 @@ class Audit:
     @classmethod
     def prepare(cls, exact: Exact, rules: Rules, selection: Selection, seed: int) -> "Audit":
         """Under a high threshold most vertices have no pair, so the sample grows until it has enough."""
-        share, most = planner.audit_shares(rules)
+        share, most = planner.audit_shares(exact.graph, rules, selection)
         while True:
             truth = replace(exact, routes=[]).lists(rules.with_sources(Sample(seed, share), share), selection)
             lack = max(ENOUGH_PAIRS / max(1, truth.rows), ENOUGH_SOURCES / max(1, truth.sources))

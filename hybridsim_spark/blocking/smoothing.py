@@ -25,5 +25,9 @@ def smoothed(graph: Graph, selection: Selection, numbers: Ints) -> Iterator[list
         for start in range(0, len(numbers), step):
             yield graph.scorer.vectors(graph.content[numbers[start : start + step]], unit=False)
         return
-    for batch in graph.vectors(numbers, unit=False):
-        yield [(1 - share) * own + share * (unit_rows(mean) if blend.surroundings else mean) for own, mean in batch]
+    if blend.surroundings:
+        for batch in graph.vectors(numbers, unit=False):
+            yield [(1 - share) * own + share * unit_rows(mean) for own, mean in batch]
+        return
+    for batch in graph.vectors(numbers, unit=False, own=(1 - share) / share):
+        yield [share * both for _, both in batch]

@@ -124,13 +124,16 @@ class Graph:
         for batch in self.batches(numbers, most=most, averaged=self.scorer.linear):
             yield batch if batch.whole is None else replace(batch, pieces=[self.scorer.averaged(batch.whole)])
 
-    def vectors(self, numbers: Ints, *, unit: bool = True) -> Iterator[list[tuple[Matrix, Matrix]]]:
-        """Yield, batch by batch and for each space, the vertices' rows of X and of M = P X."""
+    def vectors(self, numbers: Ints, *, unit: bool = True, own: float = 0.0) -> Iterator[list[tuple[Matrix, Matrix]]]:
+        """Yield, batch by batch and for each space, the vertices' rows of X and of M = (P + own · I) X."""
         for batch in self.batches(numbers, averaged=True):
             found: list[tuple[Matrix, Matrix]] = []
             for piece in batch.pieces:
                 halos = self.scorer.vectors(piece.content, unit=unit)
-                more = [(halo[: len(piece)], piece.shares @ halo) for halo in halos]
+                shares = piece.shares
+                if own and not found:
+                    shares = shares + own * sparse.eye_array(*shares.shape, format="csr")
+                more = [(halo[: len(piece)], shares @ halo) for halo in halos]
                 found = [(x, m + before) for (x, m), (_, before) in zip(more, found, strict=True)] if found else more
             yield found
 

@@ -90,21 +90,22 @@ class Route:
         return products.summed([self.blend.content], [self.graph.scorer.strips(asked, others, tiling, self.dtype)])
 
     def _product(self, queries: Ints, targets: Ints, tiling: Tiling) -> Iterator[Floats]:
-        """For inner products, with M = P X, a whole score is one product: [X, b M] · [c X + f M, X]."""
+        """For inner products, with M = P X, a whole score is one product: [c X + b M, f X] · [X, M]."""
         own, forward, backward, _ = self.blend
+        halves = slice(0 if own or backward else 1, 2)  # the neighbor table needs only the second
+
+        def beside(*parts: Matrix) -> Matrix:
+            return sparse.hstack(parts[halves], "csr") if sparse.issparse(parts[0]) else np.hstack(parts[halves], dtype=self.dtype)
+
         left, right = [], []
-        for numbers in (queries,) if tiling.triangle else (queries, targets):
-            for batch in self.graph.vectors(numbers):
-                if numbers is queries:
-                    left.append([self._beside([x, backward * m] if backward else [x]) for x, m in batch])
-                if numbers is not queries or tiling.triangle:
-                    right.append([self._beside([own * x + forward * m, x][: 1 + bool(backward)]) for x, m in batch])
+        for batch in self.graph.vectors(queries):
+            left.append([beside(own * x + backward * m, forward * x) for x, m in batch])
+            right += [[beside(x, m) for x, m in batch]] if tiling.triangle else []
+        if not tiling.triangle:
+            right = [[beside(x, m) for x, m in batch] for batch in self.graph.vectors(targets)]
         sides = zip(_stacked(left), _stacked(right), strict=True)
         sources = [products.strips(asked, others, tiling, self.dtype) for asked, others in sides]
         return products.summed([1.0] * len(sources), sources)
-
-    def _beside(self, parts: list[Matrix]) -> Matrix:
-        return sparse.hstack(parts, "csr") if sparse.issparse(parts[0]) else np.hstack(parts, dtype=self.dtype)
 
     def _sweep(self, queries: Ints, targets: Ints) -> Iterator[Strip]:
         """Rows of H = c S + (1 − c) S Pᵀ: the queries' content scores with a halo, averaged for each target."""
