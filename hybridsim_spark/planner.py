@@ -309,7 +309,10 @@ def effort(graph: Graph, selection: Selection, partners: int, round: int, settin
     )
     if selection.k:
         wanted = (partners + 4) / 1.4 * growth
-        candidates, depth = math.ceil(CANDIDATES * wanted * 2 ** min(max(round - 3, 0), 2)), math.ceil(KEPT * wanted / growth**0.5)
+        candidates, depth = (
+            math.ceil(CANDIDATES * wanted * 2 ** min(max(round - 3, 0), 2)),
+            math.ceil(KEPT * wanted / growth**0.5),
+        )
     else:
         candidates = depth = min(max(partners, 16), 256) * growth
     buckets = max(probes if space.dense else tokens for space in spaces)

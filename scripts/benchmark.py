@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from scripts.bench import compare, reading, recommend, warm
+from scripts.bench import compare, quality, reading, recommend, refresh, warm
 from scripts.bench.compare import Figures, data
 
 BENCHMARKS: dict[str, Callable[[Path], Figures]] = {
@@ -34,6 +34,11 @@ BENCHMARKS: dict[str, Callable[[Path], Figures]] = {
     "real-lsh": compare.real_lsh,
     "mllib": lambda _: warm.against_mllib(data()),
     "csv": reading.csv_against_parquet,
+    "refresh": refresh.refreshes,
+    "query": refresh.queries,
+    "query-million": partial(refresh.queries, size=1_000_000),
+    "clusters": lambda _: quality.clusters(data()),
+    "classes": lambda _: quality.classes(data()),
     "missing-links": lambda _: recommend.missing_links(data()),
     "listed-pairs": lambda _: recommend.listed_pairs(data()),
     "recommend-time": lambda _: recommend.against_run(data()),

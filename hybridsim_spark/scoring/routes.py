@@ -95,7 +95,11 @@ class Route:
         halves = slice(0 if own or backward else 1, 2)  # the neighbor table needs only the second
 
         def beside(*parts: Matrix) -> Matrix:
-            return sparse.hstack(parts[halves], "csr") if sparse.issparse(parts[0]) else np.hstack(parts[halves], dtype=self.dtype)
+            return (
+                sparse.hstack(parts[halves], "csr")
+                if sparse.issparse(parts[0])
+                else np.hstack(parts[halves], dtype=self.dtype)
+            )
 
         left, right = [], []
         for batch in self.graph.vectors(queries):
