@@ -7,14 +7,13 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy import sparse
 
 from hybridsim_spark.arrays import Flags, Ints, numbers_in, owners, pair_keys, positions_in
 from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.index.digests import digests
 from hybridsim_spark.scoring.lists import Lists
-from hybridsim_spark.storage import Part, StoredTable
+from hybridsim_spark.storage import Part, StoredTable, flatten
 
 ABSENT = -1
 
@@ -88,19 +87,17 @@ class Affected:
 
 
 def _relinked(matching: Matching, earlier: Edges, today: Edges, numbers: Ints) -> Flags:
-    known = matching.back[numbers] != ABSENT
-    before, now = earlier.links(matching.back[numbers[known]]), today.links(numbers[known])
-    differs = np.diff(before.indptr) != np.diff(now.indptr)
-    alike = np.flatnonzero(~differs)
-    before, now = _rows(before, alike), _rows(now, alike)
-    differs[alike[owners(now.indptr)[(matching.forth[before.indices] != now.indices) | (before.data != now.data)]]] = 1
+    """Mark the vertices of both days whose edges differ in any column."""
+    known = np.flatnonzero(matching.back[numbers] != ABSENT)
     flags = np.zeros(len(numbers), bool)
-    flags[known] = differs
+    flags[known] = earlier.degrees(matching.back[numbers[known]]) != today.degrees(numbers[known])
+    alike = known[~flags[known]]
+    before, now = earlier.table.take(matching.back[numbers[alike]]), today.table.take(numbers[alike])
+    for name in now.schema.names:
+        (bounds, values), earlier_values = flatten(now[name]), flatten(before[name])[1]
+        differs = values != (matching.forth[earlier_values] if name == "other" else earlier_values)
+        flags[alike[owners(bounds)[differs]]] = True
     return flags
-
-
-def _rows(links: sparse.csr_array, rows: Ints) -> sparse.csr_array:
-    return links if len(rows) == links.shape[0] else links[rows]
 
 
 @dataclass(frozen=True)

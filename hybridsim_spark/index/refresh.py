@@ -118,17 +118,12 @@ class Refresh:
     def _plan(self, job: Job, selection: Selection, affected: Affected) -> _Plan:
         table, size = selection.table, job.graph.size
         full = Forecast(job.corpus, job.exact_for(table), job.rules, selection)
-        carrying = Carrying(
-            self.earlier.lists[table], self.matching, affected, full.graph, job.rules, job.selection(table)
-        )
-        carried = carrying.run(job.tasks)
+        earlier = self.earlier.lists[table]
+        carried = Carrying(earlier, self.matching, affected, full.graph, job.rules, job.selection(table)).run(job.tasks)
         if not carried.sound:
             raise NoRefreshError("The measure no longer gives the stored scores for pairs that have not changed.")
-        rest, expanded, seconds = (
-            Partial(job.rules, selection, carried.is_open, carried.open / size),
-            None,
-            full.exact_seconds,
-        )
+        rest = Partial(job.rules, selection, carried.is_open, carried.open / size)
+        expanded, seconds = None, full.exact_seconds
         if job.settings.method == "lsh":
             seconds = min(seconds, full.search_seconds)
             if rest.seconds(full.graph) > planner.EXACT_IN_A_SEARCH * full.search_seconds:

@@ -57,10 +57,11 @@ class IndexedRun:
     recalls: dict[str, float] = field(default_factory=dict)
     job: Job = field(init=False)
     vertices: StoredTable = field(init=False)
+    _decisive: Json = field(init=False)
 
     def prepare(self, inputs: Inputs, settings: Settings) -> Job:
-        measures.build(settings)
-        self._decisive = _decisive(self.settings, self.tables, inputs)
+        measures.build(settings)  # which loads any measure of the user's own, whose file is digested below
+        self._decisive = _decisive(replace(settings, options=self.settings.options), self.tables, inputs)
         try:
             self.refresh = Refresh(self._earlier(self.previous, inputs)) if self.previous else None
         except NoRefreshError as reason:
@@ -87,11 +88,9 @@ class IndexedRun:
             self.lists[table] = result.lists
         if job.settings.method == "lsh":
             self.recalls[table] = result.notes["recall_interval"][0]
-        if selection == job.selection(table):
+        if selection == (shown := job.selection(table)):
             return result
-        return job.result(
-            trimmed(self.tasks, result.lists, job.selection(table))[1], job.selection(table), result.notes
-        )
+        return job.result(trimmed(self.tasks, result.lists, shown)[1], shown, result.notes)
 
     def changes(self, table: Table, result: Result, written: DataFrame) -> DataFrame:
         """Rows of src, dst and change, which lead from the previous table, or from none, to the `written` one."""
@@ -99,9 +98,9 @@ class IndexedRun:
             return self.refresh.changes(self.job, self.vertices, result)
         assert self.previous
         folder, today = published(self.previous, self.previous.children(), table), written.select("src", "dst")
-        before = self.tasks.spark.read.parquet(literal(folder.url)).select("src", "dst") if folder.exists() else None
-        if before is None:
+        if not folder.exists():
             return today.withColumn("change", F.lit("added"))
+        before = self.tasks.spark.read.parquet(literal(folder.url)).select("src", "dst")
         if before.dtypes != today.dtypes:
             before, today = (frame.selectExpr("string(src) as src", "string(dst) as dst") for frame in (before, today))
         added, removed = today.exceptAll(before), before.exceptAll(today)
@@ -112,9 +111,8 @@ class IndexedRun:
         job, scales = self.job, None
         if "profile" in self.tables:
             scales = StoredTable.of(self.tasks.run("measure the means", partial(_scales, job.graph), job.corpus.blocks))
-        turnover, recalls = (
-            (self.refresh.turnover, self.refresh.earlier.recalls) if self.refresh else (0.0, self.recalls)
-        )
+        turnover = self.refresh.turnover if self.refresh else 0.0
+        recalls = self.refresh.earlier.recalls if self.refresh else self.recalls
         contents = Contents(
             self._decisive, _columns(job.corpus), turnover, self.vertices, job.corpus.edges, job.rules.table, scales,
             job.fields, self.lists, recalls,

@@ -213,7 +213,11 @@ class TokenMeasure(Measure):
             keys, weights = pairs.flatten().flatten()
             return Entries(_bounds(pairs), keys, _floats(weights))
         if form is Form.ML_VECTOR:
-            return _ml_entries(column)
+            entries = _ml_entries(column)
+            # After a refresh, there may be sparse ones among vectors that were settled as dense.
+            if not self.dense or (entries.widths == np.diff(entries.bounds)).all():
+                return entries
+            column, form = ml_as_lists(column), Form.VECTOR
         bounds, values = _bounds(column), column.flatten()
         if form in (Form.VECTOR, Form.NUMBERS) or (form is Form.INTEGERS and self.lists == "vector"):
             return Entries(bounds, None, _floats(values), np.diff(bounds))

@@ -134,6 +134,18 @@ def test_where_the_workers_share_no_folder(out, shop, tmp_path, monkeypatch):
     )
 
 
+@pytest.mark.slow
+def test_on_a_file_system_that_only_hadoop_reaches(spark, out, shop, tmp_path):
+    spark.sparkContext._jsc.hadoopConfiguration().set("fs.viewfs.mounttable.nights.link./lake", tmp_path.as_uri())
+    before, url = table(out), "viewfs://nights/lake/out"
+
+    assert run(shop, tmp_path, url, "--previous", url) == 0
+
+    assert report(out)["refresh"]["mode"] == "incremental"
+    assert_changes(out, before)
+    assert len(Index(out).query(id=min(shop.items.keys() - set(before.src)))) == 10
+
+
 def test_the_query_command(first_night, capsys):
     flags = "query", first_night, "--content", "1,0,0,0.5", "--neighbors", "1010,500"
     program = "import sys; from hybridsim_spark.cli import main; main(); assert 'pyspark' not in sys.modules"

@@ -6,8 +6,10 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from pyspark.ml.linalg import Vectors
 
 from hybridsim_spark import planner
+from hybridsim_spark.pipeline import Inputs
 from tests.index.nights import Catalogue, assert_same_rows, insist_on_refreshing, night
 from tests.oracle import Oracle, cosines
 
@@ -159,12 +161,26 @@ def test_a_measure_that_may_have_changed_means_a_full_run(spark, tmp_path, monke
 @pytest.mark.slow
 def test_a_measure_of_the_whole_graph_means_a_full_run(spark, tmp_path):
     shop = Catalogue(40)
-    night(shop.inputs(spark), tmp_path / "0", measure="shortest_path")
-    shop.link(1)
+    settings = {"measure": "shortest_path", "options": {"length": "weight"}}
+    night(shop.inputs(spark), tmp_path / "0", **settings)
+    shop.edges[next(iter(shop.edges))] = 0.5  # a length, and nothing else
 
-    today = night(shop.inputs(spark), tmp_path / "1", tmp_path / "0", measure="shortest_path")
+    today = night(shop.inputs(spark), tmp_path / "1", tmp_path / "0", **settings)
 
     assert today.run.notes["reason"] == "Under shortest_path, any change can alter any score."
+
+
+@pytest.mark.slow
+def test_a_sparse_vector_may_join_dense_ones(spark, tmp_path, monkeypatch):
+    insist_on_refreshing(monkeypatch)
+    rows = [(id, Vectors.dense(id, 1, 2)) for id in range(6)]
+    for day, more in enumerate([[], [(6, Vectors.sparse(3, {2: 5.0}))]]):
+        frames = spark.createDataFrame(rows + more, ["id", "x"]), spark.createDataFrame([(0, 1)], ["src", "dst"])
+        today = night(Inputs(*frames), tmp_path / str(day), tmp_path / str(day - 1), content="x")
+
+    assert today.mode == "incremental"
+    vectors = np.array([vector.toArray() for _, vector in rows + more])
+    Oracle(list(range(7)), cosines(vectors), [(0, 1)]).check(today.rows(), top_k=10)
 
 
 @pytest.mark.slow
