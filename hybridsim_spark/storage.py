@@ -92,7 +92,7 @@ class StoredTable:
 
     def slice(self, rows: range, columns: Sequence[str] | None = None) -> pa.RecordBatch:
         starts = self._starts
-        touched = np.flatnonzero((starts[:-1] < rows.stop) & (starts[1:] > rows.start))
+        touched = np.flatnonzero((starts[:-1] < rows.stop) & (starts[1:] > rows.start)).tolist()
         pieces = [self.batch(i, columns)[max(0, rows.start - starts[i]) : rows.stop - starts[i]] for i in touched]
         return joined(pieces) if pieces else self.batch(0, columns)[:0]
 

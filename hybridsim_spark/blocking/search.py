@@ -227,7 +227,7 @@ class Search:
 
 
 def _sketch(graph: Graph, selection: Selection, block: range) -> list[Part]:
-    makers = []
+    makers: list[Any] = []
     for space, first in zip(
         graph.scorer.spaces, graph.scorer.vectors(graph.content[np.zeros(1, np.int32)], unit=False), strict=True
     ):

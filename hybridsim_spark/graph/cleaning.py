@@ -50,8 +50,8 @@ def edge_rows(table: DataFrame, settings: Settings, length: str | None) -> DataF
 
 def clean_edges(rows: DataFrame, numbering: Numbering, settings: Settings, length: str | None = None) -> Edges:
     """Take `edge_rows`. Drop loops and edges with an unknown end, and merge repeats."""
-    vertices, amounts = numbering.vertices, {"weight": settings.edge_weight, "length": length}
-    amounts = {alias: name for alias, name in amounts.items() if name}
+    vertices, named = numbering.vertices, {"weight": settings.edge_weight, "length": length}
+    amounts = {alias: name for alias, name in named.items() if name}
     blocks = planner.edge_blocks(vertices.size, settings.task_bytes)
     # An edge goes to the blocks of both of its ends, and all rows with one unknown id to one block.
     homes = f"array_distinct(array(src_number div {len(blocks[0])}, dst_number div {len(blocks[0])}))"
@@ -115,20 +115,20 @@ class _Group:
 
     def __call__(self, block: range, batches: Batches) -> _Grouped:
         missing: Counter[str] = Counter()
-        ends, amounts = [np.empty((2, 0), np.int32)], [np.empty((len(self.amounts), 0))]
+        ends = [np.empty((2, 0), np.int32)]
+        amounts: list[Floats] = [np.empty((len(self.amounts), 0))]
         own = loops = 0
         for batch in batches:
             src, dst = batch["src_number"].to_numpy(), batch["dst_number"].to_numpy()
             known = (src >= 0) & (dst >= 0)
             missing.update(batch["missing"].drop_null().to_pylist())
-            own += np.count_nonzero(known & (src >= block.start) & (src < block.stop))
-            loops += np.count_nonzero(known & (src == dst))
+            own += int(np.sum(known & (src >= block.start) & (src < block.stop)))
+            loops += int(np.sum(known & (src == dst)))
             real = known & (src != dst)
             ends.append(np.array([src[real], dst[real]]))
             amounts.append(self._checked(batch, real))
-        table, isolated = self._merged(
-            block, *np.hstack(ends), dict(zip(self.amounts, np.hstack(amounts), strict=True))
-        )
+        src, dst = np.hstack(ends)
+        table, isolated = self._merged(block, src, dst, dict(zip(self.amounts, np.hstack(amounts), strict=True)))
         dangling, commonest = missing.total(), sorted(missing.items(), key=lambda item: (-item[1], item[0]))
         counts = own + dangling, loops, dangling, len(table["other"].values), isolated
         return _Grouped(Part.write(table), counts, commonest[:LISTED_IDS])

@@ -59,7 +59,8 @@ class _Assign:
 
     def __call__(self, block: range, batches: Batches = ()) -> tuple[Part, list[tuple[int, str]]]:
         """Also return the first of the listed ids that no vertex has."""
-        numbers, strangers = numbers_in(block), []
+        numbers = numbers_in(block)
+        strangers: list[tuple[int, str]] = []
         flags = np.array([np.full(len(block), side not in self.listed) for side in SIDES])
         for batch in batches:
             known, unknown = batch.filter(batch["missing"].is_null()), batch.filter(batch["missing"].is_valid())

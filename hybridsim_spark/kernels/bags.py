@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -46,7 +46,7 @@ class Bags:
         bounds, *entries = self.rows
         if isinstance(chosen, slice):
             start, stop, _ = chosen.indices(len(self))
-            views = (values[bounds[start] : bounds[stop]] for values in entries)
+            views: list[Any] = [values[bounds[start] : bounds[stop]] for values in entries]
             return Bags(SparseRows.build(bounds[start : stop + 1] - bounds[start], *views), self.width)
         kept = offsets(bounds[chosen + 1] - bounds[chosen])
         copies = [np.empty(kept[-1], values.dtype) for values in entries[: 1 + self.weighted]]
@@ -67,7 +67,7 @@ class Bags:
         """Each row's x·x."""
         if not self.weighted:
             return self.lengths.astype(np.float64)
-        return np.bincount(owners(self.rows.bounds), self.rows.values**2, len(self))
+        return np.bincount(owners(self.rows.bounds), self.rows.values**2, len(self)).astype(np.float64, copy=False)
 
     def matrix(self, width: int | None = None) -> sparse.csr_array:
         bounds, columns, values = self.rows

@@ -59,7 +59,7 @@ def _sparse_strips(queries: Matrix, targets: Matrix, tiling: Tiling, out: Floats
     common = holders > max(1, COMMON * queries.shape[0])
     lines = np.where(common, np.cumsum(common), np.where(holders, 0, -1)).astype(np.int32)
     asked, (tabled, postings) = SparseRows.of(queries), _split(SparseRows.of(targets), lines, out[0])
-    table = aligned_zeros(np.count_nonzero(common) + 1, WIDTH, out.dtype.type)
+    table = aligned_zeros(int(common.sum()) + 1, WIDTH, out.dtype.type)
     for chunk, spans in tiling.chunks():
         cursors, weights = _load_queries(asked, chunk.start, chunk.stop, lines, table, postings, spans[0].start)
         for span in spans:
@@ -137,7 +137,7 @@ def _multiply(
         coming = cursors[due[min(j + AHEAD, count - 1)], 0]
         prefetch(rows, coming)
         prefetch(values, coming)
-        i = np.uint32(due[j])
+        i = due[j]
         place, end, origin, weight = cursors[i, 0], cursors[i, 1], cursors[i, 2] - first * WIDTH, weights[i]
         while place < end and rows[np.uint32(place)] < stop:
             flat[np.uint64(origin + rows[np.uint32(place)] * WIDTH)] += weight * values[np.uint32(place)]

@@ -30,7 +30,7 @@ def content_scores(graph: Graph, content: Encoded, queries: Ints, targets: Ints)
 
 def _by_target(graph: Graph, content: Encoded, queries: Ints, targets: Ints, *, with_halos: bool) -> Floats:
     if (targets[1:] >= targets[:-1]).all():
-        order = np.arange(len(targets))
+        order: Ints = np.arange(len(targets))
     else:
         targets, order = split_keys(np.sort(pair_keys(targets, np.arange(len(targets)))))
     queries, bounds, out = queries[order], run_bounds(targets), np.empty((2, len(order)))

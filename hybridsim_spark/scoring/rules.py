@@ -104,11 +104,12 @@ class Rules:
         for side, tests in zip(flags, (self.source_tests, self.target_tests), strict=True):
             for test in tests:
                 side &= test(numbers)
-        excluded = SparseRows.build(np.zeros(1), np.empty(0))
+        excluded = SparseRows.build(np.zeros(1, int), np.empty(0, int))
         if self.linked and with_links:
             links = self.linked.links(numbers)
             excluded = SparseRows.build(links.indptr, links.indices)
-        return topk.Roles(frozen(numbers, np.int32), *map(frozen, (*flags, codes[0], codes[1:].T)), excluded)
+        is_source, is_target, group, marks = map(frozen, (*flags, codes[0], codes[1:].T))
+        return topk.Roles(frozen(numbers, np.int32), is_source, is_target, group, marks, excluded)
 
     def allow(self, src: Ints, dst: Ints) -> Flags:
         """Mark the listed pairs that a table may hold."""

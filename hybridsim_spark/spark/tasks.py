@@ -7,7 +7,7 @@ shared mount, they map its files where they lie. Elsewhere Spark keeps the files
 import pickle
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from pathlib import Path
@@ -177,10 +177,10 @@ def _results(rows: Iterable[Any]) -> list[Any]:
     return results
 
 
-def _named(name: str, body: Body) -> Callable[[Batches], Batches]:
+def _named(name: str, body: Body) -> Callable[[Batches], Iterator[Any]]:
     """The Spark UI shows a Python stage under its function's name."""
 
-    def stage(batches: Batches) -> Batches:
+    def stage(batches: Batches) -> Iterator[Any]:
         return body(batches)
 
     stage.__name__ = name

@@ -124,7 +124,7 @@ def ivf(left: Floats, right: Floats, recall: float) -> Found:
     import faiss
 
     cells = round(2 * len(right) ** 0.5)
-    index = faiss.index_factory(right.shape[1], f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT)
+    index: Any = faiss.index_factory(right.shape[1], f"IVF{cells},Flat", faiss.METRIC_INNER_PRODUCT)
     index.cp.max_points_per_centroid = 64
     index.train(right)
     index.add(right)

@@ -38,7 +38,7 @@ def watched(*arguments: object, limit: float = float("inf")) -> dict[str, Any]:
 
 
 def _memory(driver: psutil.Process) -> dict[str, float]:
-    """Resident sizes count a mapped file once for each worker. Private ones leave out all files, which can be evicted."""
+    """Resident sizes count a mapped file once for each worker. Private ones leave out all files."""
     sizes = {member: member.memory_info() for member in [driver, *driver.children(recursive=True)]}
     workers = [size for member, size in sizes.items() if member != driver and member.name().startswith("python")]
     found = {}
