@@ -3,9 +3,10 @@ from dataclasses import fields
 
 import pytest
 
+import hybridsim_spark
 from hybridsim_spark.cli.config import CommandSettings
 from hybridsim_spark.measures import MEASURES, options_of
-from tests.command import ROOT
+from tests.command import ROOT, hybridsim, table
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -30,9 +31,27 @@ def test_the_example_of_a_custom_measure(spark):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["README.md", "docs/settings.md", "docs/using.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/using.md"])
 def test_the_other_python_examples(spark, page):
     assert run_examples(spark, ROOT / page)["similar"].count() > 24
+
+
+@pytest.mark.slow
+def test_the_guide_shows_the_lists_that_its_settings_give(spark, data, tmp_path):
+    shown = dict(re.findall(r"^\| `(\w+)` \| (.*) \|$", (ROOT / "docs/guide.md").read_text("utf-8"), re.MULTILINE))
+    (sources := tmp_path / "sources.csv").write_text("\n".join(["id", *shown]))
+
+    assert hybridsim("run", ROOT / "conf/debian.toml", "--sources", sources, "--output", tmp_path / "out") == 0
+
+    rows = table(tmp_path / "out", "profile").sort_values("rank")
+    assert len(shown) == 13
+    assert rows.groupby("src").dst.agg(", ".join).to_dict() == shown
+
+
+def test_every_public_name_is_described():
+    page = (ROOT / "docs/python.md").read_text("utf-8")
+
+    assert [name for name in hybridsim_spark.__all__ if f"`{name}" not in page] == ["__version__"]
 
 
 def test_every_setting_measure_and_option_is_described():
