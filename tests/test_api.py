@@ -336,6 +336,16 @@ def test_only_a_long_call_shows_progress(spark, monkeypatch, quiet_seconds, show
     assert notebook.getvalue().endswith(" \r") == shown  # erased
 
 
+@pytest.mark.slow
+def test_an_evaluation_advises_in_keywords_and_shows_its_page(spark):
+    sample = ROOT / "conf/sample"
+
+    found = evaluate(sample / "articles.csv", sample / "links.csv", content="text", label="topic")
+
+    assert 'rank_by="' in found.figures["advice"]
+    assert found.figures["verdict"].partition(":")[0] in found._repr_html_().partition("<iframe sandbox")[2]
+
+
 STARTING = """
 from pathlib import Path
 from hybridsim_spark import hybrid_similarity
