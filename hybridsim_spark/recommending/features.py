@@ -7,17 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybridsim_spark.arrays import Flags, Floats, Ints, offsets, owners, pair_keys, renumbered, split_keys
+from hybridsim_spark.arrays import Flags, Floats, Ints, offsets, owners, pair_keys, renumbered, spans, split_keys
 from hybridsim_spark.graph.neighborhoods import Graph
 from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.kernels.walks import values_at
-from hybridsim_spark.recommending.walks import MOST_LINKS, REACH, Walks, product
+from hybridsim_spark.recommending.walks import FEW_LINKS, MOST_LINKS, REACH, Walks, product
 from hybridsim_spark.scoring.hybrid import Blend
 from hybridsim_spark.scoring.pairs import score_pairs
 
 CANDIDATES = 80  # for each vertex
-SOURCE_BYTES = 8 * MOST_LINKS**2  # the most that one vertex's walks gather
-MOST_SOURCES = 4096  # in a batch
+SOURCE_BYTES = 2**19  # for one vertex's walks and features, beside the links of its neighbours
 LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -32,11 +31,13 @@ class View:
 
     graph: Graph
     walks: Walks
+    votes: tuple[float, ...] = ()  # each walk's say in which pairs are candidates; at first they are equal
 
     def batches(self, numbers: Ints) -> Iterator["Sources"]:
         """Cut ascending numbers to fit a task. Nothing that is said of a pair depends on its batch."""
-        step = min(max(64, self.graph.task_bytes // SOURCE_BYTES), MOST_SOURCES)
-        return (Sources(self, numbers[start : start + step]) for start in range(0, len(numbers), step))
+        sizes = SOURCE_BYTES + 4 * MOST_LINKS * np.minimum(self.graph.edges.degrees(numbers), FEW_LINKS)
+        batches = spans(sizes, max(self.graph.task_bytes, 64 * SOURCE_BYTES))
+        return (Sources(self, numbers[rows]) for rows in batches)
 
 
 class Sources:
@@ -44,8 +45,8 @@ class Sources:
 
     def __init__(self, view: View, numbers: Ints) -> None:
         self.view, self.numbers = view, numbers
-        votes, ends = zip(*view.walks.ends(numbers), strict=True)
-        self._votes, self._ends = np.array(votes), ends
+        self._ends = ends = view.walks.ends(numbers)
+        self._votes = np.array(view.votes or [1.0] * len(ends))
         self._scales = np.array([1 / _greatest(rows) for rows in ends])  # (walks, sources)
 
     @property
@@ -58,12 +59,15 @@ class Sources:
         rows = self._voted(REACH * len(self._ends))
         return self._keys(rows), rows.values
 
+    def shares(self, keys: Ints) -> Floats:
+        """As (walks, pairs): what reaches dst, over what reaches the walk's best end."""
+        rows, wanted = self._wanted(keys)
+        return np.array([values_at(ends, wanted) for ends in self._ends]) * self._scales[:, rows]
+
     def describe(self, keys: Ints) -> Described:
         """Take distinct, ascending pairs that start at these vertices."""
         (src, dst), walks = split_keys(keys), self.view.walks
-        rows = np.searchsorted(self.numbers, src)
-        wanted = SparseRows.build(offsets(np.bincount(rows, minlength=len(self.numbers))), dst)
-        targets, columns = renumbered(dst, self.view.graph.size)
+        (rows, wanted), (targets, columns) = self._wanted(keys), renumbered(dst, self.view.graph.size)
 
         def at_both_ends(values: Floats) -> tuple[Floats, Floats]:
             return values[: len(self.numbers)][rows], values[len(self.numbers) :][columns]
@@ -101,6 +105,12 @@ class Sources:
         rows = np.arange(walks * count).reshape(walks, count).T.ravel()
         weights = (self._scales.T * self._votes).ravel()
         return product(SparseRows.build(walks * np.arange(count + 1), rows, weights), stacked, keep)
+
+    def _wanted(self, keys: Ints) -> tuple[Ints, SparseRows]:
+        """Each pair's place among the sources, and the pairs as a matrix."""
+        src, dst = split_keys(keys)
+        rows = np.searchsorted(self.numbers, src)
+        return rows, SparseRows.build(offsets(np.bincount(rows, minlength=len(self.numbers))), dst)
 
     def _keys(self, rows: SparseRows) -> Ints:
         return pair_keys(self.numbers[owners(rows.bounds)], rows.columns)

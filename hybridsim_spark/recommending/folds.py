@@ -17,3 +17,8 @@ def arcs_in(edges: Edges, numbers: Ints, fold: Fold) -> tuple[Ints, Ints]:
     src = numbers[owners(links.indptr)]
     chosen = (links.data > 0) & fold.holds(src, links.indices)
     return src[chosen], links.indices[chosen]
+
+
+def most_losing(edges: Edges) -> float:
+    """About the most vertices that can lose a neighbour with one fold."""
+    return min(len(edges.table), 2 * edges.count / FOLDS)

@@ -4,6 +4,7 @@ They are fitted to a case-control sample: all hidden edges of some vertices, and
 pairs. Adding the logarithm of that share to the trees' log-odds gives the log-odds among all pairs.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,12 +17,13 @@ from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.graph.holdout import Fold
 from hybridsim_spark.kernels.trees import MOST_LEAVES, Trees, summed_leaves
 from hybridsim_spark.recommending.features import CANDIDATES, Described, Sources, View
-from hybridsim_spark.recommending.folds import arcs_in
+from hybridsim_spark.recommending.folds import FOLDS, arcs_in
 from hybridsim_spark.scoring.rules import Rules, Sample
 from hybridsim_spark.storage import Part, StoredTable
 
 TRAINING_VERTICES = 24_000  # over all folds
 MOST_SPARSITY = 10  # with fewer edges than vertices, up to so many times more are drawn
+POSITIVES = 100_000  # about the most hidden edges that they may have
 NEGATIVES = 120_000  # the most that are drawn among their candidates
 STRANGERS = 1  # drawn for each vertex among all others, so that any pair can be scored
 LEAST_EXAMPLES = 100  # of hidden edges among the candidates, and of other candidates
@@ -38,7 +40,8 @@ BOOSTING = {
 
 
 def training_vertices(edges: Edges) -> int:
-    return round(TRAINING_VERTICES * min(max(1, len(edges.table) / edges.count), MOST_SPARSITY))
+    enough = TRAINING_VERTICES * min(max(1, 2 / edges.mean_degree), MOST_SPARSITY)
+    return math.ceil(min(enough, POSITIVES * FOLDS / edges.mean_degree))
 
 
 @dataclass(frozen=True)

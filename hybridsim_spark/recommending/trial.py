@@ -24,7 +24,7 @@ from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.graph.holdout import Fold
 from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.recommending.features import View
-from hybridsim_spark.recommending.folds import FOLDS, arcs_in
+from hybridsim_spark.recommending.folds import arcs_in, most_losing
 from hybridsim_spark.recommending.model import Model
 from hybridsim_spark.recommending.ranking import Ranking, by_chance
 from hybridsim_spark.recommending.walks import ALIKE, product, self_and_linked
@@ -65,17 +65,16 @@ class Trial:
         return {"k": self.k, "vertices": count, "recall": means}
 
     @property
-    def _most(self) -> float:
-        """How many vertices may have a test edge."""
-        return min(self.view.graph.size, 2 * self.edges.count / FOLDS)
-
-    @property
     def _rules(self) -> Rules:
         graph = self.view.graph
-        return Rules.everyone(graph.size, graph.edges).with_sources(self._tested, min(TESTED, self._most) / graph.size)
+        return Rules.everyone(graph.size, graph.edges).with_sources(
+            self._tested, min(TESTED, most_losing(self.edges)) / graph.size
+        )
 
     def _hidden(self, numbers: Ints) -> tuple[Ints, Ints]:
-        return arcs_in(self.edges, numbers[Sample(self.fold.seed + 1, TESTED / self._most)(numbers)], self.fold)
+        return arcs_in(
+            self.edges, numbers[Sample(self.fold.seed + 1, TESTED / most_losing(self.edges))(numbers)], self.fold
+        )
 
     def _tested(self, numbers: Ints) -> Flags:
         return np.isin(numbers, self._hidden(numbers)[0])

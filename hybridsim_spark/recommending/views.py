@@ -15,6 +15,7 @@ from hybridsim_spark.graph.neighborhoods import Graph
 from hybridsim_spark.measures.base import Form
 from hybridsim_spark.pipeline import Inputs, Job, Result
 from hybridsim_spark.recommending.features import CANDIDATES, View
+from hybridsim_spark.recommending.votes import fit_votes
 from hybridsim_spark.recommending.walks import ALIKE, Walks, capped_links
 from hybridsim_spark.scoring.rules import Rules
 from hybridsim_spark.scoring.selection import Selection
@@ -70,7 +71,8 @@ def views_of(job: Job, test: Fold, training: Sequence[Fold]) -> tuple[Content, l
     for i, (left, content) in enumerate(zip(edges, contents, strict=True)):
         walks = Walks.of(left, capped[i * count : (i + 1) * count], content.alike.lists.table, weighted=weighted)
         views.append(View(replace(content.graph, edges=left), walks))
-    return contents[0], views
+    votes = tasks.call("weigh the walks", fit_votes, corpus.edges, training[0], views[2], corpus.blocks)
+    return contents[0], [replace(view, votes=votes) for view in views]
 
 
 def varied(job: Job, edges: Edges | None = None, **changes: Any) -> Job:

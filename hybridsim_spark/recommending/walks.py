@@ -16,7 +16,8 @@ from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.kernels.walks import top_products
 from hybridsim_spark.storage import Part, StoredTable, flatten, lists
 
-MOST_LINKS = 256  # that a walk may leave a vertex by
+MOST_LINKS = 2048  # that a walk may leave a vertex by, to find common neighbours
+FEW_LINKS = 256  # on any other step
 ALIKE = 20  # the vertices of closest content that it may go to
 REACH = 128  # the ends that a walk keeps
 FRONTIER = 32  # those of them that a longer walk goes on from
@@ -29,7 +30,6 @@ Step = Literal["link", "arc", "alike"]
 class Walk(NamedTuple):
     steps: tuple[Step, ...]
     damping: float  # before the last step, what has reached a vertex is divided by this power of its degree
-    vote: float = 1.0  # its say in which pairs are candidates
 
 
 # A walk of three steps or more goes on from the last one above it that has all its other steps.
@@ -38,21 +38,20 @@ WALKS = (
     Walk(("link", "link"), 0.25),  # much like Adamic–Adar
     Walk(("link", "link"), 1),  # resource allocation
     Walk(("link", "link", "link"), 0.5),
-    Walk(("link", "link", "link", "link"), 1, vote=0.5),
-    Walk(("link", "link", "alike"), 0, vote=0.3),
+    Walk(("link", "link", "link", "link"), 1),
+    Walk(("link", "link", "alike"), 0),
     Walk(("link", "alike"), 0.5),
-    Walk(("link", "alike", "link"), 0.5, vote=0.5),
+    Walk(("link", "alike", "link"), 0.5),
     Walk(("alike", "link"), 0.5),  # collaborative filtering
-    Walk(("alike", "link", "link"), 1, vote=0.5),
+    Walk(("alike", "link", "link"), 1),
     Walk(("arc", "arc"), 0),
     Walk(("link", "link", "arc"), 0),
     Walk(("alike", "arc"), 0),
 )
-POPULAR_VOTE = 0.5
 
 
 class Capped(NamedTuple):
-    rows: Part  # by vertex: its `degree` and `mean_weight`, and its links' `dst` and `share` of the weight
+    rows: Part  # by vertex: its `degree` and `mean_weight`, its first links, and the first few's `share` of the weight
     popular: list[tuple[int, int]]  # the greatest degrees, negated, with their vertices
 
 
@@ -62,9 +61,13 @@ def capped_links(edges: Edges, block: range) -> Capped:
     rows, degrees = owners(links.indptr), np.diff(links.indptr)
     totals = np.bincount(rows, links.data, len(block))
     order = np.lexsort((-edges.degrees(links.indices), rows))
-    kept = order[np.arange(len(order)) - links.indptr[rows] < MOST_LINKS]
-    bounds, shares = offsets(np.minimum(degrees, MOST_LINKS)), links.data / np.where(totals, totals, 1)[rows]
-    columns = {"dst": lists(bounds, links.indices[kept]), "share": lists(bounds, shares[kept])}
+    places = np.arange(len(order)) - links.indptr[rows]
+
+    def first(most: int, values: np.ndarray) -> pa.ListArray:
+        return lists(offsets(np.minimum(degrees, most)), values[order[places < most]])
+
+    columns = {f"first_{most}": first(most, links.indices) for most in (FEW_LINKS, MOST_LINKS)}
+    columns["share"] = first(FEW_LINKS, links.data / np.where(totals, totals, 1)[rows])
     part = Part.write(pa.record_batch({**columns, "degree": degrees, "mean_weight": totals / np.maximum(degrees, 1)}))
     return Capped(part, [(-int(degrees[row]), block[row]) for row in np.argsort(-degrees, kind="stable")[:POPULAR]])
 
@@ -82,20 +85,24 @@ class Walks:
         popular = sorted(vertex for block in blocks for vertex in block.popular)[:POPULAR]
         return cls(edges, StoredTable.of(block.rows for block in blocks), tuple(popular), alike, weighted)
 
-    def ends(self, numbers: Ints) -> list[tuple[float, SparseRows]]:
-        """Each walk's vote, and a row for each start: how much reaches the vertices that it is not linked to."""
+    def ends(self, numbers: Ints) -> list[SparseRows]:
+        """For each walk, a row for each start: how much reaches the vertices that it is not linked to.
+
+        The last is no walk, but the degrees of the most linked vertices.
+        """
         excluded, itself = self_and_linked(self.edges, numbers), one_each(numbers)
         found, reached = [], dict[tuple[Step, ...], SparseRows]()
-        for steps, damping, vote in (walk for walk in WALKS if self.weighted or "arc" not in walk.steps):
+        for steps, damping in (walk for walk in WALKS if self.weighted or "arc" not in walk.steps):
+            most = MOST_LINKS if steps == ("link", "link") else FEW_LINKS
             if len(steps) > 2:
                 frontier = product(one_each(np.arange(len(numbers))), reached[steps[:-1]], FRONTIER)
             else:
-                frontier = self._rows(steps[0], numbers) if len(steps) == 2 else itself
-            reached[steps] = self._step(frontier, steps[-1], damping, excluded)
-            found.append((vote, reached[steps]))
+                frontier = self._rows(steps[0], numbers, FEW_LINKS) if len(steps) == 2 else itself
+            reached[steps] = self._step(frontier, steps[-1], most, damping, excluded)
+            found.append(reached[steps])
         negated, popular = np.array(self.popular).T
         degrees = SparseRows.build(np.array([0, len(popular)]), popular, -negated)
-        return [*found, (POPULAR_VOTE, product(one_each(np.zeros_like(numbers)), degrees, POPULAR, excluded))]
+        return [*found, product(one_each(np.zeros_like(numbers)), degrees, POPULAR, excluded)]
 
     def column(self, numbers: Ints, name: str) -> Floats:
         return self.links.take(numbers, [name])[name].to_numpy()
@@ -105,18 +112,20 @@ class Walks:
         bounds, scores = flatten(self.alike.take(numbers, ["content"])["content"])
         return np.where(np.diff(bounds), np.append(scores, 0)[bounds[:-1]], 0)
 
-    def _step(self, frontier: SparseRows, step: Step, damping: float, excluded: SparseRows) -> SparseRows:
+    def _step(self, frontier: SparseRows, step: Step, most: int, damping: float, excluded: SparseRows) -> SparseRows:
         members, places = renumbered(frontier.columns, len(self.links))
         values = (np.maximum(self.column(members, "degree"), 1.0) ** -damping)[places]
         values = values * frontier.values if frontier.values.size else values
-        return product(SparseRows.build(frontier.bounds, places, values), self._rows(step, members), REACH, excluded)
+        return product(
+            SparseRows.build(frontier.bounds, places, values), self._rows(step, members, most), REACH, excluded
+        )
 
-    def _rows(self, step: Step, numbers: Ints) -> SparseRows:
-        bounds, others = flatten((self.alike if step == "alike" else self.links).take(numbers, ["dst"])["dst"])
+    def _rows(self, step: Step, numbers: Ints, most: int) -> SparseRows:
         if step == "alike":  # by reciprocal rank, which means the same under any measure
+            bounds, others = flatten(self.alike.take(numbers, ["dst"])["dst"])
             return SparseRows.build(bounds, others, 1 / (3 + np.arange(len(others)) - bounds[owners(bounds)]))
-        shares = flatten(self.links.take(numbers, ["share"])["share"])[1] if step == "arc" else None
-        return SparseRows.build(bounds, others, shares)
+        rows = self.links.take(numbers, [f"first_{most}", *["share"] * (step == "arc")])
+        return SparseRows.build(*flatten(rows[0]), flatten(rows[1])[1] if step == "arc" else None)
 
 
 def product(left: SparseRows, right: SparseRows, keep: int, excluded: SparseRows | None = None) -> SparseRows:

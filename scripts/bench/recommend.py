@@ -28,6 +28,7 @@ GRAPHS: Mapping[str, Mapping[str, str]] = {
     "amazon_photo": {"content": "words", "measure": "tfidf"},
     "facebook_pages": {"content": "words", "measure": "tfidf"},
     "debian": {"content": "text"},
+    "tolokers": {"content": "vector"},
 }
 
 

@@ -8,6 +8,8 @@ from hybridsim_spark import InputError, hybrid_similarity, recommend
 from hybridsim_spark.pipeline import Inputs
 from hybridsim_spark.recommending.folds import folds_of
 from hybridsim_spark.recommending.recommendation import recommendations
+from hybridsim_spark.recommending.views import views_of
+from hybridsim_spark.recommending.walks import WALKS
 from scripts.bench.recommend import GRAPHS, Split
 from tests.command import hybridsim, report, save, table
 from tests.graphs import Graph, frame, prepared, rows_of, token_graph, vector_graph
@@ -199,6 +201,16 @@ def test_a_complete_graph_has_no_missing_links(spark):
 def test_selections_with_no_meaning_are_refused(spark, settings, message):
     with pytest.raises(InputError, match=message):
         recommend(spark.range(1), spark.range(1), content="x", **settings)
+
+
+def test_the_walk_that_finds_the_edges_gets_the_most_say(spark):
+    job = in_process(replace(grouped_graph(), contents=random_graph().contents).job(spark, measure="jaccard"))
+    test, fold, *_ = folds_of(0)
+
+    *votes, _ = views_of(job, test, [fold])[1][0].votes
+
+    by_content = [vote for vote, walk in zip(votes, WALKS, strict=False) if "alike" in walk.steps]
+    assert max(votes) == 1 and max(by_content) < 0.2
 
 
 @pytest.mark.slow
