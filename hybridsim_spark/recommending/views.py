@@ -21,6 +21,8 @@ from hybridsim_spark.scoring.rules import Rules
 from hybridsim_spark.scoring.selection import Selection
 from hybridsim_spark.settings import Settings
 
+SEARCH_RECALL = 0.75  # of a search that was not asked for: a walk needs some vertices of like content, not all
+
 
 @dataclass(frozen=True)
 class Content:
@@ -42,9 +44,9 @@ class Content:
     def closest(self, rules: Rules, k: int) -> Result:
         """These lists only propose candidates, so where they would take long they are found by a search."""
         job, selection = self.job, Selection("content", 1.0, self.job.distance, k)
-        hashable = any(field.measure.hashable for field in job.fields)
-        if hashable and planner.exact_seconds(self.graph, rules, selection) > LONG_SECONDS:
-            job = varied(job, method="lsh")
+        may_search = job.settings.method == "exact" and any(field.measure.hashable for field in job.fields)
+        if may_search and planner.exact_seconds(self.graph, rules, selection) > LONG_SECONDS:
+            job = varied(job, method="lsh", target_recall=max(SEARCH_RECALL, job.settings.min_recall or 0))
         return job.table("content", rules, selection)
 
 
