@@ -48,12 +48,12 @@ SPARE_COST = 0.08  # the share of a table's time that spare places on its lists 
 EXACT_IN_A_SEARCH = 0.5  # the share of a search's time that making the affected lists exactly may take
 
 # The approximate method
-AUDITED, MOST_AUDITED, AUDIT_SHARE = 400, 2000, 0.05  # sources at first: more while they add this little to the time
+AUDITED, MOST_AUDITED, AUDIT_SHARE = 400, 2000, 0.04  # sources at first: more while they add this little to the time
 SKETCH = 64  # tokens
 BUCKETS, PROBES, INNER_PROBES = 8, 6, 2  # that a vertex joins: heavy tokens; cells; cells within a large cell
 LARGEST_BUCKET, USEFUL_HOLDERS = 2.5, 400  # members, for each root of the vertices; holders of a token
 CANDIDATES, KEPT = 2.4, 1.3  # for each partner that is wanted: those scored exactly, and those kept from one bucket
-CELL, LEAF, LARGEST_LEAF = 128, 400, 1500  # vertices: for each centre; in a cell within a cell; in any that is compared
+CELL, LEAF, LARGEST_LEAF = 100, 2000, 8192  # vertices: least for a centre; in a cell within a cell; most to compare
 EXACT_GROUP = 20_000
 MEMBER_BYTES, MEMBER_NANOSECONDS = 64, 4000.0
 SEARCH_SECONDS = 6.0  # for the stages of a round, however small the graph
@@ -273,7 +273,7 @@ def group_seconds(route: Route, group: Group, depth: int) -> float:
     gathered = queries * columns + targets * rows
     if route.name == "product":
         entries = _entries(graph)
-        cost = 0.4 + entries[False] / 120 + entries[True] / (50 if route.narrow else 25)
+        cost = 0.8 + entries[False] / 100 + entries[True] / (60 if route.narrow else 30)
         each = sum(count * ENTRY_NANOSECONDS[dense] for dense, count in entries.items())
     elif route.name == "sweep":
         row = graph.content.row_bytes + WIDTH * (2 if route.narrow else 8)
@@ -347,7 +347,8 @@ def banding(selection: Selection, settings: Settings) -> tuple[int, int]:
 
 
 def cells(size: int) -> int:
-    return max(1, min(size // CELL, max(1024, size // 8192)))
+    """So many that finding a vertex's cells costs about as much as comparing within them."""
+    return max(1, min(size // CELL, 3 * math.isqrt(size)))
 
 
 def largest_cell(width: int, task_bytes: int) -> int:

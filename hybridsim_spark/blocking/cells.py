@@ -18,7 +18,7 @@ from hybridsim_spark.measures.scorer import Space
 from hybridsim_spark.storage import Part, StoredTable
 
 ROUNDS, INNER_ROUNDS = 4, 1  # of k-means
-SAMPLED_PER_CELL = 40
+SAMPLED_PER_CELL = 30
 PANEL = 2 * WIDTH  # queries in one product; narrow panels waste little on the diagonal
 
 

@@ -129,11 +129,11 @@ class Graph:
         for batch in self.batches(numbers, averaged=True):
             found: list[tuple[Matrix, Matrix]] = []
             for piece in batch.pieces:
-                halos = self.scorer.vectors(piece.content, unit=unit)
                 shares = piece.shares
                 if own and not found:
                     shares = shares + own * sparse.eye_array(*shares.shape, format="csr")
-                more = [(halo[: len(piece)], shares @ halo) for halo in halos]
+                means = self.scorer.vector_means(Neighborhoods(piece.content, shares), unit=unit)
+                more = list(zip(self.scorer.vectors(piece.own, unit=unit), means, strict=True))
                 found = [(x, m + before) for (x, m), (_, before) in zip(more, found, strict=True)] if found else more
             yield found
 

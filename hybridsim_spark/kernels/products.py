@@ -8,7 +8,7 @@ from scipy import sparse
 
 from hybridsim_spark.arrays import Floats, Ints
 from hybridsim_spark.kernels.bags import SparseRows
-from hybridsim_spark.kernels.jit import kernel, reassociating
+from hybridsim_spark.kernels.jit import inlined, kernel, reassociating
 from hybridsim_spark.kernels.lanes import WIDTH, aligned_zeros, load, prefetch, store
 from hybridsim_spark.kernels.tiling import STRIP_ROWS, Tiling
 
@@ -185,6 +185,28 @@ def sparse_pair_means(
     return out
 
 
+@kernel
+def dense_means(rows: Floats, scales: Floats, shares: SparseRows) -> Floats:
+    """Average rows that are each multiplied by a scale, in float64."""
+    means = np.empty((len(shares.bounds) - 1, rows.shape[1]))
+    for target in range(len(means)):
+        _average(rows, scales, shares, target, means[target])
+    return means
+
+
+@inlined
+def _average(rows: Floats, scales: Floats, shares: SparseRows, target: int, mean: Floats) -> None:
+    for i in range(len(mean)):
+        mean[i] = 0.0
+    for arc in range(shares.bounds[target], shares.bounds[target + 1]):
+        coming = shares.columns[min(arc + 1, len(shares.columns) - 1)] * np.int64(len(mean))
+        for i in range(0, len(mean), 16):
+            prefetch(rows, coming + i)
+        other, share = rows[shares.columns[arc]], shares.values[arc] * scales[shares.columns[arc]]
+        for i in range(len(mean)):
+            mean[i] += share * other[i]
+
+
 @reassociating
 def dense_pair_means(
     queries: Floats, query_scales: Floats, query_rows: Ints, rows: Floats, scales: Floats, shares: SparseRows,
@@ -197,11 +219,8 @@ def dense_pair_means(
         target, query = targets[pair], queries[query_rows[pair]]
         if pair == 0 or target != targets[pair - 1]:
             for i in range(width):
-                own[i], mean[i] = rows[target, i], 0.0
-            for arc in range(shares.bounds[target], shares.bounds[target + 1]):
-                other, share = rows[shares.columns[arc]], shares.values[arc] * scales[shares.columns[arc]]
-                for i in range(width):
-                    mean[i] += share * other[i]
+                own[i] = rows[target, i]
+            _average(rows, scales, shares, target, mean)
         coming = query_rows[min(pair + 2, len(targets) - 1)] * width
         for i in range(0, width, 16):
             prefetch(queries, coming + i)

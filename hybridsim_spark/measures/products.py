@@ -170,12 +170,14 @@ class DenseProduct(VectorScorer):
     def vectors(self, content: ScaledRows, *, unit: bool = True) -> list[Matrix]:
         return [content.narrowed(np.float64)]
 
+    def vector_means(self, halo: Neighborhoods, *, unit: bool = True) -> list[Matrix]:
+        return [products.dense_means(halo.content.rows, halo.content.scales, SparseRows.of(halo.shares))]
+
     def strips(self, queries: ScaledRows, targets: ScaledRows, tiling: Tiling, dtype: type) -> Iterator[Floats]:
         return products.strips(queries.narrowed(dtype), targets.narrowed(dtype), tiling, dtype)
 
     def averaged(self, targets: Neighborhoods) -> Neighborhoods:
-        halo = targets.content.narrowed(np.float64)
-        rows = np.vstack([halo[: len(targets)], targets.shares @ halo])
+        rows = np.vstack([targets.own.matrix, *self.vector_means(targets)])
         return _with_means(ScaledRows(frozen(rows), frozen(np.ones(len(rows)))))
 
     def pair_means(self, queries: ScaledRows, query_rows: Ints, targets: Neighborhoods, target_rows: Ints) -> Floats:

@@ -83,6 +83,10 @@ class Scorer(ABC):
         """
         return []
 
+    def vector_means(self, halo: Neighborhoods, *, unit: bool = True) -> list[Matrix]:
+        """The mean of `vectors` over each neighbourhood."""
+        return [halo.shares @ rows for rows in self.vectors(halo.content, unit=unit)]
+
     def strips(self, queries: Content, targets: Content, tiling: Tiling, dtype: type) -> Iterator[Floats]:
         """Yield all scores in the tiling's order. The caller may overwrite a strip."""
         out: Floats = np.zeros((STRIP_ROWS, tiling.width), dtype)

@@ -54,6 +54,11 @@ class WeightedSum(Scorer):
         terms = zip(self.weights, self.terms, content.parts, strict=True)
         return [math.sqrt(weight) * rows for weight, term, part in terms for rows in term.vectors(part, unit=unit)]
 
+    def vector_means(self, halo: Neighborhoods, *, unit: bool = True) -> list[Matrix]:
+        terms = zip(self.weights, self.terms, halo.content.parts, strict=True)
+        halos = ((term, Neighborhoods(part, math.sqrt(weight) * halo.shares)) for weight, term, part in terms)
+        return [rows for term, part in halos for rows in term.vector_means(part, unit=unit)]
+
     def strips(self, queries: Contents, targets: Contents, tiling: Tiling, dtype: type) -> Iterator[Floats]:
         sides = zip(self.terms, queries.parts, targets.parts, strict=True)
         return products.summed(self.weights, [term.strips(a, b, tiling, dtype) for term, a, b in sides])

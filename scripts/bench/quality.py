@@ -36,7 +36,7 @@ def clusters(data: Path, names: Sequence[str] = tuple(CONTENT)) -> Iterator[Figu
             graph = _read(spark, data / name)
             count = graph[0].select("label").dropna().distinct().count()
             runs = [_clustered(graph, content=CONTENT[name], clusters=count, seed=seed) for seed in SEEDS]
-            others = {
+            others: dict[str, dict[str, Any]] = {
                 "content": {"clusters": count, "hops": 0},
                 "spectral": {"clusters": count, "algorithm": "spectral"},
             }

@@ -22,7 +22,7 @@ SIZE = 1500
 @pytest.fixture(autouse=True)
 def small_buckets(monkeypatch):
     monkeypatch.setattr(planner, "prefers_exact", lambda *_: False)
-    for name, value in {"CELL": 40, "EXACT_GROUP": 100, "LEAST_TASK_SECONDS": 1e-6}.items():
+    for name, value in {"CELL": 30, "EXACT_GROUP": 100, "LEAST_TASK_SECONDS": 1e-6}.items():
         monkeypatch.setattr(planner, name, value)
 
 
