@@ -54,11 +54,11 @@ def refreshes(folder: Path, size: int = 300_000, measure: str = "tfidf", method:
 def queries(folder: Path, size: int = 100_000, measure: str = "tfidf") -> Figures:
     """New items with five neighbours each: the median and the slowest of 50 warm queries, and one whole command."""
     vertices, edges = generate(size, dense=measure == "cosine")
-    column, output = vertices.column_names[-1], folder / "indexed"
+    graph, column, output = write(folder / "graph", vertices, edges), vertices.column_names[-1], folder / "indexed"
     # A query reads no lists, so the run need make only one.
     (folder / "sources.csv").write_text("id\n0\n")
     flags = "--content", column, "--measure", measure, "--sources", folder / "sources.csv", "--index"
-    _run(write(folder / "graph", vertices, edges), output, *flags)
+    _run(graph, output, *flags)
 
     random, index, seconds = np.random.default_rng(0), Index(output), []
     for row in random.integers(size, size=51):
