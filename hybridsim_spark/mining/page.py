@@ -50,15 +50,15 @@ def _heading(row: dict[str, Any]) -> str:
     )
 
 
-def _axes(title: str, label: str) -> Axes:
-    axes = Figure(figsize=(4.8, 3.1), layout="constrained").subplots()
+def _axes(title: str, label: str, size: tuple[float, float]) -> Axes:
+    axes = Figure(figsize=size, layout="constrained").subplots()
     axes.set_title(title, loc="left", fontweight="bold")
     axes.set_xlabel(label)
     return axes
 
 
 def _quality(figures: dict[str, Any], key: str, name: str) -> Axes:
-    axes, chosen = _axes(name, "Content weight (1 is content alone)"), figures["recommendation"]
+    axes, chosen = _axes(name, "Content weight (1 is content alone)", (4.8, 3.3)), figures["recommendation"]
     for line, (colour, marks) in LINES.items():
         if len(rows := pd.DataFrame(figures[line])):
             axes.plot(rows.content_weight, rows[key], marks, color=colour, markersize=4, label=rows.table[0].title())
@@ -68,14 +68,14 @@ def _quality(figures: dict[str, Any], key: str, name: str) -> Axes:
     axes.plot([chosen["content_weight"]], [chosen[key]], "o", **ring)
     if (baseline := (figures["adamic_adar"] or {}).get(key)) is not None:
         axes.axhline(baseline, color=ORANGE, linestyle="--", label="Adamic–Adar")
-    axes.legend(frameon=False)
+    axes.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=4, fontsize=8, columnspacing=1)
     return axes
 
 
 def _spread(tested: pd.DataFrame, row: dict[str, Any]) -> Axes:
     ends, halves = (tested.src_number, tested.dst_number), (tested.neighbor, 2 * tested.contextual - tested.neighbor)
     terms = Scored(*ends, tested.content, *halves, tested.get("surroundings"))
-    axes, scores = _axes(_heading(row), "Score"), Blend.of(row["table"], row["content_weight"])(terms)
+    axes, scores = _axes(_heading(row), "Score", (3.2, 2.5)), Blend.of(row["table"], row["content_weight"])(terms)
     low, high = np.quantile(scores, [0, 0.995])
     bins = list(np.linspace(low, high if high > low + 1e-9 * (1 + abs(low)) else low + 1, 31))
     for linked, colour, label in ((False, GREY, "Unlinked pairs"), (True, BLUE, "Held-out edges")):

@@ -25,8 +25,25 @@ def test_the_commands_share_one_folder(tmp_path):
     assert report(tmp_path)["cluster"]["accuracy"] > 0.9
     assert report(tmp_path)["tables"]["combined"]["rows"] == len(table(tmp_path))
     assert table(tmp_path, "predictions")[["id", "label"]].to_numpy().tolist() == [["24", "places"]]
-    assert json.loads((tmp_path / "evaluation.json").read_text())["recommended_content_weight"] < 1
-    assert "The links help" in (tmp_path / "evaluation.html").read_text()
+    assert report(tmp_path)["cluster"]["largest"][0]["size"] == table(tmp_path, "cluster_summaries")["size"].max() == 6
+    assert report(tmp_path)["classify"]["content_weight"] == 0.25  # as the file says
+    figures = json.loads((tmp_path / "evaluation.json").read_text())
+    assert (figures["recommended_content_weight"], figures["recommendation"]["change"]) == (0.25, False)
+    assert "Keep --tables combined --content-weight 0.25" in (tmp_path / "evaluation.html").read_text()
+
+
+def test_cluster_and_classify_choose_unless_told(tmp_path, capsys):
+    files = ["--vertices", DEMO.parent / "sample/articles.csv", "--edges", DEMO.parent / "sample/links.csv"]
+    flags = [*files, "--content", "text", "--label", "topic", "--output", tmp_path, "--overwrite"]
+
+    assert hybridsim("cluster", *flags, "--clusters", 4) == 0
+    assert hybridsim("classify", *flags) == 0
+
+    assert (report(tmp_path)["cluster"]["algorithm"], report(tmp_path)["cluster"]["accuracy"]) == ("smoothed", 1)
+    assert report(tmp_path)["classify"]["leave_one_out"]["sample"] == 23
+    assert "hunts, predator" in capsys.readouterr().out
+    assert hybridsim("classify", *flags, "--tables", "combined") == 0
+    assert report(tmp_path)["classify"]["leave_one_out"] is None
 
 
 def test_explain_and_estimate_print(capsys):
