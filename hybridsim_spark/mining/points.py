@@ -16,7 +16,7 @@ CELL_BYTES = 64  # the working memory for one number of a block's vectors
 
 def point_blocks(size: int, width: int, entries: int, task_bytes: int) -> list[range]:
     """For vectors of that width, and a graph of so many entries. They do not depend on the cores, so nor do sums."""
-    fitting = max(32, int(task_bytes / (CELL_BYTES * (width + planner.SKEW * entries / size))))
+    fitting = max(32, int(task_bytes / (CELL_BYTES * (1 + width + planner.SKEW * entries / size))))
     return planner.ranges(size, min(fitting, len(planner.vertex_blocks(size, 0, task_bytes)[0])))
 
 

@@ -25,11 +25,12 @@ CONTENT = {
     "wikispeedia": "text",
     "debian": "text",
 }
+CLUSTERED = tuple(name for name in CONTENT if name != "debian")  # whose exact tables would take most of the time
 SEEDS = range(5)
 HIDDEN_PERCENT = 30
 
 
-def clusters(data: Path, names: Sequence[str] = tuple(CONTENT)) -> Iterator[Figures]:
+def clusters(data: Path, names: Sequence[str] = CLUSTERED) -> Iterator[Figures]:
     """NMI with the publishers' labels. The default algorithm runs with five seeds, and each other one with one."""
     with session(CommandSettings()) as spark:
         for name in names:

@@ -89,6 +89,12 @@ def test_each_algorithm_of_a_table_finds_the_planted_groups(spark):
     assert len(set(call("", leiden_groups, affinity, 10.0, 0))) > 3
 
 
+def test_vertices_in_no_pair_are_communities_of_their_own(spark):
+    job = in_process(Graph([0, 1, 2], [[1], [2], [3]], []).job(spark))
+
+    assert list(job.tasks.call("", leiden_groups, affinity_of(job), 1.0, 0)) == [0, 1, 2]
+
+
 @pytest.mark.parametrize("distance", [False, True])
 def test_clusters_and_to_matrix_share_one_affinity(spark, distance):
     rows = [(0, 1, 0.2), (1, 0, 0.6), (1, 2, 0.8), (2, 2, 0.5)]
