@@ -54,7 +54,7 @@ BUCKETS, PROBES, INNER_PROBES = 8, 6, 2  # that a vertex joins: heavy tokens; ce
 LARGEST_BUCKET, USEFUL_HOLDERS = 2.5, 400  # members, for each root of the vertices; holders of a token
 CANDIDATES, KEPT = 2.4, 1.3  # for each partner that is wanted: those scored exactly, and those kept from one bucket
 CELL, LEAF, LARGEST_LEAF = 100, 2000, 8192  # vertices: least for a centre; in a cell within a cell; most to compare
-EXACT_GROUP = 20_000
+EXACT_GROUP, HUB_DEGREE = 20_000, 1024
 MEMBER_BYTES, MEMBER_NANOSECONDS = 64, 4000.0
 SEARCH_SECONDS = 6.0  # for the stages of a round, however small the graph
 
@@ -208,26 +208,31 @@ def block_pairs(route: Route, rules: Rules, depth: int, cores: int) -> list[Bloc
     costs = [group_seconds(route, group, depth) for group in rules.groups]
     tasks, found = task_count(sum(costs), cores), []
     for group, cost in zip(rules.groups, costs, strict=True):
-        wanted, (rows, columns) = math.ceil(tasks * cost / sum(costs) - 1e-9), _pieces(route, group, depth)
-        mirrored, (queries, targets) = route.square and not route.two_sided, _sides(route, group)
-        if mirrored:
-            rows = columns = max(rows, _triangle_side(wanted))
-        while not mirrored and (
-            rows * columns < wanted or rows * columns % cores * (rows * columns < 4 * cores) * (wanted >= cores)
-        ):
-            # A sweep repeats the halos of targets that it cuts, so it cuts the queries.
-            rows, columns = (
-                (rows + 1, columns)
-                if route.name == "sweep" or queries / rows > targets / columns
-                else (rows, columns + 1)
-            )
+        rows, columns = _grid(route, group, depth, math.ceil(tasks * cost / sum(costs) - 1e-9), cores)
         for i in range(rows):
-            for j in range(i * mirrored, columns):
-                triangle = mirrored and i == j
-                found.append(
-                    (cost / rows / columns * (2 - triangle), BlockPair(group, (i, rows), (j, columns), triangle))
-                )
+            for j in range(i if route.mirrored else 0, columns):
+                bucket = BlockPair(group, (i, rows), (j, columns), triangle=route.mirrored and i == j)
+                found.append((cost / (rows * columns) * (1 if bucket.triangle else 2), bucket))
     return [bucket for _, bucket in sorted(found, key=lambda item: -item[0])]
+
+
+def _grid(route: Route, group: Group, depth: int, tasks: int, cores: int) -> tuple[int, int]:
+    """Into how many pieces to cut a group's queries and its targets, for at least so many tasks."""
+    (rows, columns), (queries, targets) = _pieces(route, group, depth), _sides(route, group)
+    if route.mirrored:
+        side = max(rows, _triangle_side(tasks))
+        return side, side
+
+    def leaves_cores_idle(count: int) -> bool:
+        return tasks >= cores and count < 4 * cores and count % cores > 0
+
+    while rows * columns < tasks or leaves_cores_idle(rows * columns):
+        # A sweep would repeat the halos of targets that it cuts.
+        if route.name == "sweep" or queries / rows > targets / columns:
+            rows += 1
+        else:
+            columns += 1
+    return rows, columns
 
 
 def _triangle_side(tasks: int) -> int:
@@ -285,7 +290,7 @@ def group_seconds(route: Route, group: Group, depth: int) -> float:
         each = (1 + degree) * graph.content.row_bytes * (WORKING_COPIES if scorer.linear else 0.5)
     else:
         cost, each = cost if route.name == "content" else ROW_NANOSECONDS / 10, graph.content.row_bytes
-    share = 0.5 if route.square and not route.two_sided else 1.0
+    share = 0.5 if route.mirrored else 1.0
     return share * (pairs * cost + gathered * each) * 1e-9
 
 
@@ -302,23 +307,19 @@ class Effort(NamedTuple):
 
 def effort(graph: Graph, selection: Selection, partners: int, round: int, settings: Settings) -> Effort:
     """`partners` is how many a vertex is to find. Each of the first rounds looks about twice as hard as the last."""
-    growth, spaces = 2 ** min(round - 1, 2), graph.scorer.spaces
-    tokens, probes = (
-        min((settings.bands or BUCKETS) * growth, SKETCH),
-        (settings.bands or PROBES) + 2 * min(round - 1, 2),
-    )
+    doublings = min(round - 1, 2)
+    growth, further = 2**doublings, 2 ** min(round - 1 - doublings, 2)  # from round 4, only more is scored exactly
+    tokens = min((settings.bands or BUCKETS) * growth, SKETCH)
+    probes = (settings.bands or PROBES) + 2 * doublings
+    largest = math.ceil(LARGEST_BUCKET * graph.size**0.5) * min(growth, 2)
     if selection.k:
-        wanted = (partners + 4) / 1.4 * growth
-        candidates, depth = (
-            math.ceil(CANDIDATES * wanted * 2 ** min(max(round - 3, 0), 2)),
-            math.ceil(KEPT * wanted / growth**0.5),
-        )
+        wanted = (partners + 4) / 1.4  # a short list needs relatively more
+        depth = math.ceil(KEPT * wanted * growth**0.5)
+        candidates = math.ceil(CANDIDATES * wanted * growth * further)
     else:
         candidates = depth = min(max(partners, 16), 256) * growth
-    buckets = max(probes if space.dense else tokens for space in spaces)
-    return Effort(
-        tokens, probes, math.ceil(LARGEST_BUCKET * graph.size**0.5) * min(growth, 2), depth, candidates, buckets
-    )
+    buckets = max(probes if space.dense else tokens for space in graph.scorer.spaces)
+    return Effort(tokens, probes, largest, depth, candidates, buckets)
 
 
 def expansion_limit(partners: int, round: int) -> int:

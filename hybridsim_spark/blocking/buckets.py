@@ -29,6 +29,7 @@ class Blocking(ABC):
     """A choice of buckets, with a cheap *proxy* of the table's score to compare their members by."""
 
     name: str
+    floor = 1e-30  # the least proxy that says anything
     largest: int  # a larger bucket is cut into pieces
     member_bytes: int  # that comparing takes for each
 

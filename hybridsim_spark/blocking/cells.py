@@ -45,6 +45,7 @@ class Cells(Blocking):
     seed: int
 
     name = "k-means cells"
+    floor = -np.inf
 
     @property
     def member_bytes(self) -> int:  # type: ignore[override]

@@ -9,23 +9,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hybridsim_spark import planner
-from hybridsim_spark.arrays import numbers_in, owners, pair_keys, split_keys
+from hybridsim_spark.arrays import draws, numbers_in, owners, pair_keys, split_keys
 from hybridsim_spark.blocking import cells, tokens
 from hybridsim_spark.blocking.audit import Audit, Recall
 from hybridsim_spark.blocking.buckets import MEMBERS, Blocking, BucketJoin
 from hybridsim_spark.blocking.expansion import Expansion
-from hybridsim_spark.blocking.smoothing import smoothed
+from hybridsim_spark.blocking.sketches import store_sketches
 from hybridsim_spark.errors import RunError
 from hybridsim_spark.forecast import Forecast
-from hybridsim_spark.graph.neighborhoods import Graph
+from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.scoring.lists import Lists
 from hybridsim_spark.scoring.rules import Rules
-from hybridsim_spark.scoring.selection import Selection
 from hybridsim_spark.scoring.shortlists import UNRANKED, Candidates, Proposals, merged
-from hybridsim_spark.scoring.stages import Scoring
+from hybridsim_spark.scoring.stages import Merge, Scoring
 from hybridsim_spark.spark.executor import Batches
 from hybridsim_spark.spark.tasks import Keyed
-from hybridsim_spark.storage import Part, StoredTable, joined
+from hybridsim_spark.storage import StoredTable
 
 log = logging.getLogger(__name__)
 
@@ -139,63 +138,51 @@ class Search:
         return self.selection.k or self.tasks.call("measure the lists", audit.long_list)
 
     def _bucket_pass(self, earlier: Lists | None) -> tuple[str, Lists]:
-        effort, graph = (
-            planner.effort(self.graph, self.selection, self._typical, self.rounds, self.settings),
-            self.graph,
-        )
-        blockings, blocks = list(self._blockings(effort)), self._blocks(effort.candidates * len(graph.scorer.spaces))
-        proposed = []
-        for side, blocking in enumerate(blockings):
-            floor = self._floor(blocking)
-            shards = planner.bucket_tasks(graph, max(effort.buckets, self.bands or 0), self.tasks.cores)
-            join = BucketJoin(
-                blocking, self.rules, effort.depth, floor, side if self.selection.k else UNRANKED, shards,
-                Proposals(blocks, np.float32), graph.task_bytes,
-            )  # fmt: skip
-            members = self.tasks.keyed(f"assign to {blocking.name}", join.members, self.forecast.corpus.blocks, MEMBERS)
-            proposed.append(
-                self.tasks.keyed(
-                    f"compare within {blocking.name}", join.propose, range(shards), join.proposals.schema, members
-                )
-            )
+        effort = planner.effort(self.graph, self.selection, self._typical, self.rounds, self.settings)
+        blockings = list(self._blockings(effort))
+        proposals = self._proposals(effort.candidates * len(blockings))
+        first, *others = (self._join(blocking, side, effort, proposals) for side, blocking in enumerate(blockings))
         name = " and ".join(dict.fromkeys(blocking.name for blocking in blockings))
-        linked = graph if self.selection.closeness.forward and self.rounds == 1 else None
-        merge = partial(_merge, self.rules, len(blockings) * bool(self.selection.k), effort.candidates, linked)
-        return name, self._score(name, blocks, sum(proposed[1:], proposed[0]), merge, earlier)
+        linked = self.graph.edges if self.selection.closeness.forward and self.rounds == 1 else None
+        merge = partial(_merge, self.rules, len(blockings) if self.selection.k else 0, effort.candidates, linked)
+        return name, self._score(name, proposals, sum(others, first), merge, earlier)
+
+    def _join(self, blocking: Blocking, side: int, effort: planner.Effort, proposals: Proposals) -> Keyed:
+        """Vertices into buckets, and each one's best within them."""
+        tasks, side = self.tasks, side if self.selection.k else UNRANKED
+        shards = planner.bucket_tasks(self.graph, max(effort.buckets, self.bands or 0), tasks.cores)
+        floor = self._floor(blocking)
+        join = BucketJoin(blocking, self.rules, effort.depth, floor, side, shards, proposals, self.graph.task_bytes)
+        members = tasks.keyed(f"assign to {blocking.name}", join.members, self.forecast.corpus.blocks, MEMBERS)
+        return tasks.keyed(f"compare within {blocking.name}", join.propose, range(shards), proposals.schema, members)
 
     def _expansion_pass(self, lists: Lists, rules: Rules) -> Lists:
         limit = planner.expansion_limit(self._typical, max(1, self.rounds))
-        blocks, edges = (
-            self._blocks(limit + self._typical),
-            None if self.selection.table == "content" else self.graph.edges,
-        )
-        seed = self.settings.seed + 1000 * len(self.passes)
-        expansion = Expansion(lists, edges, rules, self.selection, limit, seed, Proposals(blocks, np.float32))
-        proposed = self.tasks.keyed(
-            "expand", expansion.propose, self.forecast.corpus.blocks, expansion.proposals.schema
-        )
-        merge = partial(_merge, self.rules, int(bool(self.selection.k)), self._typical, None)
-        return self._score("neighbour expansion", blocks, proposed, merge, lists)
+        proposals, seed = self._proposals(limit + self._typical), self.settings.seed + 1000 * len(self.passes)
+        edges = None if self.selection.table == "content" else self.graph.edges
+        expansion = Expansion(lists, edges, rules, self.selection, limit, seed, proposals)
+        proposed = self.tasks.keyed("expand", expansion.propose, self.forecast.corpus.blocks, proposals.schema)
+        merge = partial(_merge, self.rules, 1 if self.selection.k else 0, self._typical, None)
+        return self._score("neighbour expansion", proposals, proposed, merge, lists)
 
-    def _score(self, name: str, blocks: list[range], proposed: Keyed, merge: Any, earlier: Lists | None) -> Lists:
+    def _score(self, name: str, proposals: Proposals, proposed: Keyed, merge: Merge, earlier: Lists | None) -> Lists:
+        scoring, blocks = Scoring(self.graph, self.selection, merge, earlier), proposals.blocks
+        title = f"{name}, then merge by vertex and score"
         with self.tasks.stages.step(f"{self.selection.table}: {name}"):
-            scoring, exchange = Scoring(self.graph, self.selection, merge, earlier), planner.exchanges(len(blocks))
-            lists = scoring.run(
-                self.tasks, f"{name}, then merge by vertex and score", blocks, proposed, exchange=exchange
-            )
+            lists = scoring.run(self.tasks, title, blocks, proposed, exchange=planner.exchanges(len(blocks)))
         self.tasks.drop(earlier)
         return lists
 
-    def _blocks(self, candidates: float) -> list[range]:
-        each = candidates + self.graph.edges.mean_degree
-        return planner.split(
-            self.graph.size, planner.scoring_tasks(self.graph, self.graph.size, each, self.tasks.cores)
+    def _proposals(self, candidates: float) -> Proposals:
+        size, each = self.graph.size, candidates + self.graph.edges.mean_degree
+        return Proposals(
+            planner.split(size, planner.scoring_tasks(self.graph, size, each, self.tasks.cores)), np.float32
         )
 
     def _floor(self, blocking: Blocking) -> float:
         """Under a threshold, the proxy that nearly all of the audit's true pairs reach."""
         if self.selection.k:
-            return 1e-30 if not isinstance(blocking, cells.Cells) else -np.inf
+            return blocking.floor
         if isinstance(blocking, tokens.MinHashBands):
             return planner.jaccard_threshold(self.selection) - 1e-6
         return self.tasks.call("calibrate the proxy", self.audit.least_proxy, blocking.proxies, self.rounds)
@@ -210,9 +197,8 @@ class Search:
                 return
         for space, table in zip(spaces, self._sketches, strict=True):
             if space.dense:
-                centres = self.tasks.call(
-                    "fit the cells", cells.fit_centres, table, space, planner.cells(len(table)), seed
-                )
+                count = planner.cells(len(table))
+                centres = self.tasks.call("fit the cells", cells.fit_centres, table, space, count, seed)
                 largest = planner.largest_cell(space.width, self.graph.task_bytes)
                 yield cells.Cells(table, space, centres, effort.probes, largest, seed)
             else:
@@ -222,33 +208,20 @@ class Search:
     def _sketches(self) -> list[StoredTable]:
         """One table for each space."""
         with self.tasks.stages.step(f"{self.selection.table}: sketch"):
-            found = self.tasks.run("sketch", partial(_sketch, self.graph, self.selection), self.forecast.corpus.blocks)
+            found = self.tasks.run(
+                "sketch", partial(store_sketches, self.graph, self.selection), self.forecast.corpus.blocks
+            )
         return [StoredTable.of(parts) for parts in zip(*found, strict=True)]
 
 
-def _sketch(graph: Graph, selection: Selection, block: range) -> list[Part]:
-    makers: list[Any] = []
-    for space, first in zip(
-        graph.scorer.spaces, graph.scorer.vectors(graph.content[np.zeros(1, np.int32)], unit=False), strict=True
-    ):
-        if space.dense:
-            makers.append(partial(cells.sketches, origin=first * (space.kind == "points")))
-        else:
-            makers.append(tokens.Sketcher.of(space, graph.size))
-    batches = [
-        [make(rows) for make, rows in zip(makers, batch, strict=True)]
-        for batch in smoothed(graph, selection, numbers_in(block))
-    ]
-    return [Part.write(joined(space)) for space in zip(*batches, strict=True)]
-
-
-def _merge(rules: Rules, sides: int, depth: int, linked: Graph | None, block: range, batches: Batches) -> Candidates:
-    """A vertex is one of the terms in its neighbours' means, so those of `linked` are candidates too."""
-    numbers, more = numbers_in(block), []
+def _merge(rules: Rules, sides: int, depth: int, linked: Edges | None, block: range, batches: Batches) -> Candidates:
+    """A vertex is one of the terms in its neighbours' means, so its `linked` ones are candidates too."""
+    numbers, listed = numbers_in(block), []
     if linked:
-        links = linked.edges.links(numbers)
-        src, dst = numbers[owners(links.indptr)], links.indices
-        more = [pair_keys(src, dst)[rules.allow(src, dst)]]
-    return Candidates(
-        *split_keys(merged(block, numbers, batches, sides, depth, dtype=np.float32, repeats=True, listed=more)[0])
-    )
+        links = linked.links(numbers)
+        rows = owners(links.indptr)
+        keys = pair_keys(numbers[rows], links.indices)
+        keys = keys[draws(keys, 0) * np.diff(links.indptr)[rows] < planner.HUB_DEGREE]  # only some of a hub's
+        listed = [keys[rules.allow(*split_keys(keys))]]
+    keys, _ = merged(block, numbers, batches, sides, depth, dtype=np.float32, repeats=True, listed=listed)
+    return Candidates(*split_keys(keys))

@@ -67,6 +67,11 @@ class Route:
         return self.name == "sweep" and bool(self.blend.backward)
 
     @property
+    def mirrored(self) -> bool:
+        """Whether one triangle of the pairs serves for all."""
+        return self.square and not self.two_sided
+
+    @property
     def error(self) -> tuple[float, float]:
         """(r, a): a true value is at most (1 + r) times a strip's, plus a."""
         return (self.narrow and self.graph.scorer.float32_error) or (0.0, 0.0)

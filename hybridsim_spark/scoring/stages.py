@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark.arrays import Floats, block_of, pair_keys, positions_in, run_bounds
+from hybridsim_spark import planner
+from hybridsim_spark.arrays import Floats, block_of, pair_keys, positions_in, renumbered, run_bounds
 from hybridsim_spark.graph.neighborhoods import Graph
 from hybridsim_spark.scoring.lists import Lists, Scored
 from hybridsim_spark.scoring.pairs import half_scores, score_pairs
@@ -55,7 +56,10 @@ class Scoring:
 
     def _ask(self, blocks: Sequence[range], block: range, batches: Batches) -> Iterator[pa.RecordBatch]:
         src, dst, _ = self._new(block, batches)
-        yield pa.record_batch({"key": block_of(blocks, dst), "src": src, "dst": dst})
+        # A hub's pairs stay with their sources, so that all blocks share the work.
+        targets, rows = renumbered(dst, self.graph.size)
+        at_hub = (self.graph.edges.degrees(targets) > planner.HUB_DEGREE)[rows]
+        yield pa.record_batch({"key": block_of(blocks, np.where(at_hub, src, dst)), "src": src, "dst": dst})
 
     def _answer(self, blocks: Sequence[range], block: range, batches: Batches) -> Iterator[pa.RecordBatch]:
         src, dst = columns_of(batches, src=np.int32, dst=np.int32)

@@ -4,19 +4,42 @@ With Y = c X + (1 − c) M and U = (X + Y) / 2, combined = U Uᵀ − (X − U)(
 a high hybrid score have a high U·U, even where their own contents share nothing.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
-from hybridsim_spark.arrays import Ints
+import numpy as np
+import pyarrow as pa
+
+from hybridsim_spark.arrays import Ints, numbers_in
+from hybridsim_spark.blocking import cells
+from hybridsim_spark.blocking.tokens import Sketcher
 from hybridsim_spark.graph.neighborhoods import Graph
 from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.measures.products import unit_rows
 from hybridsim_spark.scoring.hybrid import Blend
 from hybridsim_spark.scoring.selection import Selection
+from hybridsim_spark.storage import Part, joined
 
 LEAN = 0.58  # where the formula has ½: a little more of the neighbours makes up for the term that it drops
 
 
-def smoothed(graph: Graph, selection: Selection, numbers: Ints) -> Iterator[list[Matrix]]:
+def store_sketches(graph: Graph, selection: Selection, block: range) -> list[Part]:
+    """Write a block's sketches in each space."""
+    origins = graph.scorer.vectors(graph.content[np.zeros(1, np.int32)], unit=False)
+    sketchers: list[Callable[[Matrix], pa.RecordBatch]] = [
+        partial(cells.sketches, origin=origin * (space.kind == "points"))
+        if space.dense
+        else Sketcher.of(space, graph.size)
+        for space, origin in zip(graph.scorer.spaces, origins, strict=True)
+    ]
+    found: list[list[pa.RecordBatch]] = [[] for _ in sketchers]
+    for batch in _smoothed(graph, selection, numbers_in(block)):
+        for sketches, sketcher, rows in zip(found, sketchers, batch, strict=True):
+            sketches.append(sketcher(rows))
+    return [Part.write(joined(sketches)) for sketches in found]
+
+
+def _smoothed(graph: Graph, selection: Selection, numbers: Ints) -> Iterator[list[Matrix]]:
     """Yield, batch by batch, the vertices' rows of U in each space."""
     blend = Blend.of(selection.table, selection.content_weight)
     share = blend.surroundings + min(0.5, LEAN * (blend.forward + blend.backward))
