@@ -54,6 +54,7 @@ BUCKETS, PROBES, INNER_PROBES = 8, 6, 2  # that a vertex joins: heavy tokens; ce
 LARGEST_BUCKET, USEFUL_HOLDERS = 2.5, 400  # members, for each root of the vertices; holders of a token
 CANDIDATES, KEPT = 2.4, 1.3  # for each partner that is wanted: those scored exactly, and those kept from one bucket
 CELL, LEAF, LARGEST_LEAF = 100, 2000, 8192  # vertices: least for a centre; in a cell within a cell; most to compare
+LEAVES = 3  # of each candidate's neighbours, that the neighbor table tries too
 EXACT_GROUP, HUB_DEGREE = 20_000, 1024
 MEMBER_BYTES, MEMBER_NANOSECONDS = 64, 4000.0
 SEARCH_SECONDS = 6.0  # for the stages of a round, however small the graph

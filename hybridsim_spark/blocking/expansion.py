@@ -65,12 +65,12 @@ class Expansion:
         return sparse.csr_array((weights, dst.copy(), bounds.astype(np.int32)), (len(numbers), self.rules.size))
 
     def _steps(self, numbers: Ints, most: int) -> sparse.csr_array:
-        steps = _sampled(self._partners(numbers), most)
+        steps = sampled(self._partners(numbers), most)
         if self.edges:
             links = self.edges.links(numbers)
             chances = 0.5 + draws(pair_keys(numbers[owners(links.indptr)], links.indices), self.seed)
             weights = LINK_WEIGHT * chances * (links.data > 0)
-            steps = steps + _sampled(sparse.csr_array((weights, links.indices, links.indptr), links.shape), LEADS)
+            steps = steps + sampled(sparse.csr_array((weights, links.indices, links.indptr), links.shape), LEADS)
         return steps
 
 
@@ -80,6 +80,7 @@ def _heaviest(matrix: sparse.csr_array, most: int) -> tuple[Ints, Ints, Floats]:
     return heaviest(SparseRows.of(matrix), frozen(np.empty(0)), most)
 
 
-def _sampled(matrix: sparse.csr_array, most: int) -> sparse.csr_array:
+def sampled(matrix: sparse.csr_array, most: int) -> sparse.csr_array:
+    """Keep the heaviest entries of each row."""
     bounds, columns, values = _heaviest(matrix, most)
     return sparse.csr_array((values.astype(np.float64), columns, bounds.astype(np.int32)), matrix.shape)

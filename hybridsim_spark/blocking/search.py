@@ -7,13 +7,14 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from hybridsim_spark import planner
-from hybridsim_spark.arrays import draws, numbers_in, owners, pair_keys, split_keys
+from hybridsim_spark.arrays import distinct, draws, numbers_in, owners, pair_keys, renumbered, split_keys
 from hybridsim_spark.blocking import cells, tokens
 from hybridsim_spark.blocking.audit import Audit, Recall
 from hybridsim_spark.blocking.buckets import MEMBERS, Blocking, BucketJoin
-from hybridsim_spark.blocking.expansion import Expansion
+from hybridsim_spark.blocking.expansion import Expansion, sampled
 from hybridsim_spark.blocking.sketches import store_sketches
 from hybridsim_spark.errors import RunError
 from hybridsim_spark.forecast import Forecast
@@ -139,12 +140,14 @@ class Search:
 
     def _bucket_pass(self, earlier: Lists | None) -> tuple[str, Lists]:
         effort = planner.effort(self.graph, self.selection, self._typical, self.rounds, self.settings)
-        blockings = list(self._blockings(effort))
-        proposals = self._proposals(effort.candidates * len(blockings))
+        blockings, symmetric = list(self._blockings(effort)), self.selection.closeness.symmetric
+        proposals = self._proposals(effort.candidates * len(blockings) * (1 if symmetric else 1 + planner.LEAVES))
         first, *others = (self._join(blocking, side, effort, proposals) for side, blocking in enumerate(blockings))
         name = " and ".join(dict.fromkeys(blocking.name for blocking in blockings))
         linked = self.graph.edges if self.selection.closeness.forward and self.rounds == 1 else None
         merge = partial(_merge, self.rules, len(blockings) if self.selection.k else 0, effort.candidates, linked)
+        if not symmetric:
+            merge = partial(_with_leaves, self.rules, self.graph.edges, merge)
         return name, self._score(name, proposals, sum(others, first), merge, earlier)
 
     def _join(self, blocking: Blocking, side: int, effort: planner.Effort, proposals: Proposals) -> Keyed:
@@ -225,3 +228,14 @@ def _merge(rules: Rules, sides: int, depth: int, linked: Edges | None, block: ra
         listed = [keys[rules.allow(*split_keys(keys))]]
     keys, _ = merged(block, numbers, batches, sides, depth, dtype=np.float32, repeats=True, listed=listed)
     return Candidates(*split_keys(keys))
+
+
+def _with_leaves(rules: Rules, edges: Edges, merge: Merge, block: range, batches: Batches) -> Candidates:
+    """For the neighbor table: a like vertex lends its score to those that have few other neighbours."""
+    src, dst, _ = merge(block, batches)
+    middles, rows = renumbered(dst, rules.size)
+    links = edges.links(middles)
+    shares = sparse.csr_array((1 / edges.degrees(links.indices), links.indices, links.indptr), links.shape)
+    leaves = sampled(shares, planner.LEAVES)[rows]
+    keys = pair_keys(src[owners(leaves.indptr)], leaves.indices)
+    return Candidates(*split_keys(distinct(np.append(pair_keys(src, dst), keys[rules.allow(*split_keys(keys))]))))

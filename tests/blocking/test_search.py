@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from hybridsim_spark import RunError, planner
@@ -46,7 +47,11 @@ def graph(spark):
     )
 
     bags = counts(words)
-    shared, dots, tfidf = bags @ bags.T, points @ points.T, unit(weighted(bags, idf="log"))
+    shared, dots, tfidf = (
+        (sparse.csr_array(bags) @ sparse.csr_array(bags).T).toarray(),
+        points @ points.T,
+        unit(weighted(bags, idf="log")),
+    )
     sets = shared / np.maximum(np.add.outer(*[shared.diagonal()] * 2) - shared, 1)
     oracles = {
         "x=1:jaccard": Oracle(ids, sets, arcs, vectors=unit(bags)),

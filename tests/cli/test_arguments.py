@@ -124,7 +124,7 @@ def test_the_bundled_settings_are_valid(file, monkeypatch):
     for name in ("HYBRIDSIM_DATA", "LAKE", "DAY"):
         monkeypatch.setenv(name, "x")
 
-    assert settings_of(file).measure in MEASURES
+    assert settings_of(file).measure in {*MEASURES, "auto"}
 
 
 def test_all_measures_are_listed(capsys):

@@ -28,6 +28,7 @@ def test_all_four_tables_and_the_report(tmp_path, capsys):
         }
     assert found["graph"] == {
         "vertices": 40,
+        "missing_ids": [str(max(graph.ids) + 1)],
         "edges": oracle.linked.sum() // 2,
         "self_loops": sum(src == dst for src, dst in graph.edges),
         "dangling_edges": 1,

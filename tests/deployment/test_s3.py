@@ -59,7 +59,7 @@ def test_input_output_and_a_retry_after_a_kill(store, graph, flags, local_rows, 
     ]
     command = [*HYBRIDSIM, "run", *flags, *paths, *settings]
     with started(command, tmp_path / "killed", AWS_EC2_METADATA_DISABLED="true"):
-        wait_until(lambda: "graph ..." in (tmp_path / "killed").read_text())
+        wait_until(lambda: "vertices ..." in (tmp_path / "killed").read_text())
 
     printed = process(*command, "--verbose", AWS_EC2_METADATA_DISABLED="true")
 

@@ -1,15 +1,18 @@
 """Each measure's formula, stated plainly. Nothing here uses the package or its libraries."""
 
 import math
-from collections import Counter
 
 import numpy as np
 
 
 def counts(documents):
     """A row of token frequencies for each list of tokens."""
-    terms = sorted({token for document in documents for token in document or ()})
-    return np.array([[Counter(document)[term] for term in terms] for document in documents], float)
+    documents = [document or () for document in documents]
+    columns = {term: column for column, term in enumerate(sorted({term for terms in documents for term in terms}))}
+    found = np.zeros((len(documents), len(columns)))
+    for row, terms in enumerate(documents):
+        np.add.at(found[row], [columns[term] for term in terms], 1)
+    return found
 
 
 def weighted(frequencies, tf="raw", idf="none"):
