@@ -10,9 +10,9 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
-from hybridsim_spark.graph.neighborhoods import ARC_BYTES, WORKING_COPIES, Graph
+from hybridsim_spark.graph.neighborhoods import ARC_BYTES, Graph
 from hybridsim_spark.kernels.lanes import WIDTH
-from hybridsim_spark.scoring.routes import SWEEP_SHARE, Route, as_content
+from hybridsim_spark.scoring.routes import DIRECT_QUERIES, SWEEP_SHARE, Route, as_content
 from hybridsim_spark.scoring.rules import Group, Rules
 from hybridsim_spark.scoring.selection import Selection
 from hybridsim_spark.settings import Settings
@@ -37,7 +37,7 @@ LOOKUP_NANOSECONDS = 6.0  # of a cached content score
 CACHING_NANOSECONDS = 25.0  # to store a content score and read it again, beside computing it
 SHIPPING_NANOSECONDS = 40.0  # for each task that Spark has to bring it to
 ARC_NANOSECONDS = 0.08  # to add a neighbour's score to a mean in a sweep
-TILE_NANOSECONDS = 3.0  # for each content score on the direct route, beside computing it
+TILE_NANOSECONDS = 3.0  # to add the two halves of a pair on the direct route
 ENTRY_NANOSECONDS = {False: 40.0, True: 2.0}  # to gather and average one sparse or dense weight
 PAIR_FACTOR = 10  # a content score of a listed pair costs about this many in a strip
 ROW_NANOSECONDS = 1500.0  # to select and write a row
@@ -279,7 +279,7 @@ def group_seconds(route: Route, group: Group, depth: int) -> float:
     gathered = queries * columns + targets * rows
     if route.name == "product":
         entries = _entries(graph)
-        cost = 0.8 + entries[False] / 100 + entries[True] / (60 if route.narrow else 30)
+        cost = 0.8 + entries[False] / 100 + entries[True] / (160 if route.filters else 90 if route.narrow else 45)
         each = sum(count * ENTRY_NANOSECONDS[dense] for dense, count in entries.items())
     elif route.name == "sweep":
         row = graph.content.row_bytes + WIDTH * (2 if route.narrow else 8)
@@ -287,8 +287,8 @@ def group_seconds(route: Route, group: Group, depth: int) -> float:
         repeats = min(1 + degree, graph.size * columns / targets) if fits else 1 + degree
         cost, each = repeats * cost + (1 + degree) * ARC_NANOSECONDS * (1 if route.narrow else 4), repeats * row / 4
     elif route.name == "direct":
-        cost = (3 if scorer.linear else 2 + 1.5 * degree) * (cost + TILE_NANOSECONDS)
-        each = (1 + degree) * graph.content.row_bytes * (WORKING_COPIES if scorer.linear else 0.5)
+        cost = (2 + degree) * cost + 8 * degree * ARC_NANOSECONDS + TILE_NANOSECONDS
+        each = (1 + degree) * graph.content.row_bytes * (1 + queries / DIRECT_QUERIES) / 4
     else:
         cost, each = cost if route.name == "content" else ROW_NANOSECONDS / 10, graph.content.row_bytes
     share = 0.5 if route.mirrored else 1.0

@@ -78,8 +78,9 @@ class ClassData:
         """Remove the oldest archives, and whatever killed runs have left."""
         folder = self.archive.parent
         archives = sorted(folder.glob("classes-*.jsa"), key=lambda file: -file.stat().st_mtime)
+        oldest = {file.stem for file in archives[MOST_ARCHIVES - 1 :]}  # with their marks, so they can be made again
         for file in folder.glob("classes-*"):
-            if file in archives[MOST_ARCHIVES - 1 :] or not (file in archives or _recent(file)):
+            if file.stem in oldest or not (file in archives or _recent(file)):
                 file.unlink(missing_ok=True)
 
 

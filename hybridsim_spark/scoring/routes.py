@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import sparse
 
 from hybridsim_spark.arrays import Floats, Ints
 from hybridsim_spark.graph.neighborhoods import Encoded, Graph
-from hybridsim_spark.kernels import products
+from hybridsim_spark.kernels import differences, products
 from hybridsim_spark.kernels.averaging import blended_strips
 from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.kernels.lanes import WIDTH
@@ -18,9 +19,11 @@ from hybridsim_spark.kernels.tiling import Tiling
 from hybridsim_spark.scoring.hybrid import Blend
 
 RouteName = Literal["content", "product", "sweep", "direct", "all"]
+Cutoffs = tuple[Floats, Floats]  # of the queries' heaps and the targets'
 
 SWEEP_SHARE = 0.55  # of a task's memory, for a halo with its scores; the heaps take the rest
-CELL_BYTES = 64  # the working memory for one pair on the direct route
+DIRECT_QUERIES = 8 * WIDTH  # at a time: the more, the more of their halo they share
+CELL_BYTES = 64  # the working memory for one pair of a tile
 
 
 class Strip(NamedTuple):
@@ -72,17 +75,32 @@ class Route:
         return self.square and not self.two_sided
 
     @property
+    def filters(self) -> bool:
+        """Whether most pairs need only half of a dense product."""
+        dense = all(space.dense for space in self.graph.scorer.spaces)
+        return self.name == "product" and self.narrow and self.blend.symmetric and dense
+
+    @property
     def error(self) -> tuple[float, float]:
         """(r, a): a true value is at most (1 + r) times a strip's, plus a."""
         return (self.narrow and self.graph.scorer.float32_error) or (0.0, 0.0)
 
-    def strips(self, queries: Ints, targets: Ints, triangle: bool) -> Iterator[Strip]:
-        """With `triangle` the two are the same, and strips that lie before the diagonal may be left out."""
-        if self.name in ("sweep", "direct"):
-            return self._sweep(queries, targets) if self.name == "sweep" else self._direct(queries, targets)
+    def strips(self, queries: Ints, targets: Ints, triangle: bool, cutoffs: Cutoffs | None = None) -> Iterator[Strip]:
+        """With `triangle` the two are the same, and strips that lie before the diagonal may be left out.
+
+        With `cutoffs`, a value that is below those of both its ends need not be the true one.
+        """
+        if self.name == "sweep":
+            return self._sweep(queries, targets, self.blend.content, self.blend.forward + self.blend.backward)
+        if self.name == "direct":
+            return self._direct(queries, targets)
         tiling = Tiling(len(queries), len(targets), self.graph.scorer.strip_width, triangle)
-        values = {"content": self._content, "product": self._product, "all": self._all}[self.name]
-        found = zip(tiling.strips(), values(queries, targets, tiling), strict=True)
+        if cutoffs and self.filters:
+            values = self._filtered_product(queries, targets, tiling, cutoffs)
+        else:
+            of = {"content": self._content, "product": self._product, "all": self._all}[self.name]
+            values = of(queries, targets, tiling)
+        found = zip(tiling.strips(), values, strict=True)
         return (Strip(*place, strip) for place, strip in found)
 
     def _all(self, queries: Ints, targets: Ints, tiling: Tiling) -> Iterator[Floats]:
@@ -116,10 +134,24 @@ class Route:
         sources = [products.strips(asked, others, tiling, self.dtype) for asked, others in sides]
         return products.summed([1.0] * len(sources), sources)
 
-    def _sweep(self, queries: Ints, targets: Ints) -> Iterator[Strip]:
-        """Rows of H = c S + (1 − c) S Pᵀ: the queries' content scores with a halo, averaged for each target."""
+    def _filtered_product(self, queries: Ints, targets: Ints, tiling: Tiling, cutoffs: Cutoffs) -> Iterator[Floats]:
+        """With Y = c X + (1 − c) M, U = (X + Y) / 2 and D = X − U, a symmetric score is U Uᵀ − D Dᵀ."""
+
+        def side(numbers: Ints, limits: Floats) -> differences.Side:
+            large, small = [], []
+            for batch in self.graph.vectors(numbers):
+                x, m = (np.hstack(spaces) for spaces in zip(*batch, strict=True))
+                smoothed = (1 + self.blend.content) / 2 * x + self.blend.forward * m
+                large.append(smoothed.astype(np.float32))
+                small.append((x - smoothed).astype(np.float32))
+            return differences.Side(np.vstack(large), np.vstack(small), limits)
+
+        near = side(queries, cutoffs[0])
+        return differences.strips(near, near if tiling.triangle else side(targets, cutoffs[1]), tiling)
+
+    def _sweep(self, queries: Ints, targets: Ints, own: float, mean: float) -> Iterator[Strip]:
+        """Rows of H = own · S + mean · S Pᵀ: the queries' content scores with a halo, averaged for each target."""
         scorer, asked = self.graph.scorer, self.graph.content[queries]
-        own, mean = self.blend.content, self.blend.forward + self.blend.backward
         fractions = self.narrow and scorer.fractions
         held = WIDTH * (2 if fractions else np.dtype(self.dtype).itemsize)
         for batch in self.graph.batches(targets, share=SWEEP_SHARE, extra=held):
@@ -132,11 +164,22 @@ class Route:
             scores = scorer.strips(asked, halo.content, tiling, self.dtype)
             blended = blended_strips(scores, tiling, SparseRows.of(halo.shares), own, mean, self.dtype, fractions)
             for (chunk, span), values in zip(Tiling(len(queries), len(halo)).strips(), blended, strict=True):
-                yield Strip(chunk, slice(batch.rows.start + span.start, batch.rows.start + span.stop), values)
+                yield Strip(chunk, _moved(span, batch.rows.start), values)
 
     def _direct(self, queries: Ints, targets: Ints) -> Iterator[Strip]:
-        for tile in tiles(self.graph, queries, targets, backward=bool(self.blend.backward)):
-            yield self._padded(tile.queries, tile.targets, self.blend(tile))
+        """Both halves of every pair: a sweep of the targets over the queries' halo, and then one the other way."""
+        step = min(DIRECT_QUERIES, len(queries))
+        height = max(WIDTH, self.graph.task_bytes // 24 // (step + WIDTH))
+        for first, start in product(range(0, len(targets), height), range(0, len(queries), step)):
+            near, far = queries[start : start + step], targets[first : first + height]
+            backward = np.zeros((len(far), len(near) + WIDTH))
+            for rows, columns, values in (
+                self._sweep(far, near, 0.0, self.blend.backward) if self.blend.backward else ()
+            ):
+                backward[rows, columns] = values[:, : rows.stop - rows.start].T
+            for columns, rows, values in self._sweep(near, far, self.blend.content, self.blend.forward):
+                values += backward[rows, columns.start : columns.start + values.shape[1]]
+                yield Strip(_moved(columns, start), _moved(rows, first), values)
 
     def _padded(self, queries: slice, targets: slice, values: Floats) -> Strip:
         padded: Floats = np.zeros((len(values), values.shape[1] + -values.shape[1] % WIDTH), self.dtype)
@@ -144,15 +187,17 @@ class Route:
         return Strip(queries, targets, padded)
 
 
-def tiles(graph: Graph, queries: Ints, targets: Ints, *, backward: bool = True) -> Iterator[Tile]:
-    """Compute every term of every pair, from the halos of both ends. That costs 2 + degree content scores a pair."""
+def tiles(graph: Graph, queries: Ints, targets: Ints) -> Iterator[Tile]:
+    """Compute every term of every pair apart, for callers that try several blends."""
     for far in graph.averaged(targets, most=max(1, graph.task_bytes // 4 // (CELL_BYTES * WIDTH))):
         others = next(iter(far.pieces)).own
         for near in graph.averaged(queries, most=WIDTH):
             content, forward = far.means(graph.scorer, next(iter(near.pieces)).own)
-            yield Tile(
-                near.rows, far.rows, content, forward, near.means(graph.scorer, others)[1].T if backward else forward
-            )
+            yield Tile(near.rows, far.rows, content, forward, near.means(graph.scorer, others)[1].T)
+
+
+def _moved(span: slice, by: int) -> slice:
+    return slice(span.start + by, span.stop + by)
 
 
 def _stacked(batches: list[list[Matrix]]) -> list[Matrix]:

@@ -131,7 +131,9 @@ class Shortlisting:
         if not triangle:
             depth, floor = self.depth if route.square else 1, self._lowered(self._floor_of(far.numbers))
             columns = Heaps.empty(far.is_source & route.square, depth, floor, route.dtype)
-        for queries, targets, values in route.strips(near.numbers, far.numbers, triangle):
+        for queries, targets, values in route.strips(
+            near.numbers, far.numbers, triangle, (rows.cutoffs, columns.cutoffs)
+        ):
             count = queries.stop - queries.start
             topk.push_strip(values, queries.start, count, near, rows, targets.start, far, columns, triangle)
         for side, roles, heaps in [(0, near, rows), (int(route.two_sided), far, columns)][: 2 - triangle]:

@@ -18,7 +18,7 @@ from scripts.bench.watch import hybridsim, watched
 # Vertices and their length.
 COSTLY = {"edit": (12_000, 300), "dtw": (1200, 128), "alignment": (1500, 400)}
 SAMPLED = 2000
-PATIENCE = 2.5  # an approximate peer is stopped after so many times our time
+PATIENCE = 2.2  # an approximate peer is stopped after so many times our time
 LSH = ("--method", "lsh")
 
 Figures = Iterator[dict[str, Any]]
@@ -77,8 +77,11 @@ def searched(folder: Path, graph: Path, *flags: object, events: bool = False) ->
 
 
 def exact(folder: Path, graph: Path, content: str, *peers: str) -> Figures:
-    yield hybridsim(graph, "--content", content, output=folder / "own")
-    yield from (peer(name, graph, folder / "own") for name in peers)
+    yield (own := hybridsim(graph, "--content", content, output=folder / "own"))
+    limit = float("inf")
+    for name in peers:  # only the fastest counts
+        yield (found := peer(name, graph, folder / "own", limit=limit))
+        limit = min(limit, 1.25 * max(found["seconds"], own["seconds"]))
 
 
 def text(name: str, folder: Path) -> Figures:
