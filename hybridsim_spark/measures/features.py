@@ -215,7 +215,7 @@ class TokenMeasure(Measure):
         if form is Form.ML_VECTOR:
             entries = _ml_entries(column)
             # After a refresh, there may be sparse ones among vectors that were settled as dense.
-            if not self.dense or (entries.widths == np.diff(entries.bounds)).all():
+            if not self.dense or np.all(entries.widths == np.diff(entries.bounds)):
                 return entries
             column, form = ml_as_lists(column), Form.VECTOR
         bounds, values = _bounds(column), column.flatten()
