@@ -52,9 +52,14 @@ AUDITED, MOST_AUDITED, AUDIT_SHARE = 400, 2000, 0.04  # sources at first: more w
 SKETCH = 64  # tokens
 BUCKETS, PROBES, INNER_PROBES = 8, 6, 2  # that a vertex joins: heavy tokens; cells; cells within a large cell
 LARGEST_BUCKET, USEFUL_HOLDERS = 2.5, 400  # members, for each root of the vertices; holders of a token
+CHAMPIONS = 64  # of a token, that join every piece of its bucket
 CANDIDATES, KEPT = 2.4, 1.3  # for each partner that is wanted: those scored exactly, and those kept from one bucket
 CELL, LEAF, LARGEST_LEAF = 100, 2000, 8192  # vertices: least for a centre; in a cell within a cell; most to compare
 LEAVES = 3  # of each candidate's neighbours, that the neighbor table tries too
+# From each quantile of need on, the central targets that a source meets, as a multiple of the mean.
+NEED_TIERS = {0.0: 0.15, 0.625: 1.2, 0.875: 4.85}
+MOST_CENTRAL = 64_000  # on average; they then cost about as much as a first round
+CENTRAL_PRICE = 0.02  # the recall that so much work would add in other passes
 EXACT_GROUP, HUB_DEGREE = 20_000, 1024
 MEMBER_BYTES, MEMBER_NANOSECONDS = 64, 4000.0
 SEARCH_SECONDS = 6.0  # for the stages of a round, however small the graph
@@ -150,7 +155,7 @@ def routes(graph: Graph, selection: Selection, *, certain: bool = False) -> list
         whole = Route("product" if blend.forward else "content", graph, blend, narrow)
         found += [whole, *([Route(whole.name, graph, blend, narrow, square=True)] if blend.symmetric else [])]
     if blend.forward:
-        found.append(Route("direct", graph, blend))
+        found.append(Route("direct", graph, blend, can_narrow))
         if not (certain and blend.backward):
             found.append(Route("sweep", graph, blend, can_narrow, square=bool(blend.backward)))
     return found
@@ -287,7 +292,7 @@ def group_seconds(route: Route, group: Group, depth: int) -> float:
         repeats = min(1 + degree, graph.size * columns / targets) if fits else 1 + degree
         cost, each = repeats * cost + (1 + degree) * ARC_NANOSECONDS * (1 if route.narrow else 4), repeats * row / 4
     elif route.name == "direct":
-        cost = (2 + degree) * cost + 8 * degree * ARC_NANOSECONDS + TILE_NANOSECONDS
+        cost = (2 + degree) * cost + (2 if route.narrow else 8) * degree * ARC_NANOSECONDS + TILE_NANOSECONDS
         each = (1 + degree) * graph.content.row_bytes * (1 + queries / DIRECT_QUERIES) / 4
     else:
         cost, each = cost if route.name == "content" else ROW_NANOSECONDS / 10, graph.content.row_bytes
@@ -325,6 +330,17 @@ def effort(graph: Graph, selection: Selection, partners: int, round: int, settin
 
 def expansion_limit(partners: int, round: int) -> int:
     return 3 * max(partners, 6) * 2 ** min(round - 1, 2)
+
+
+def central_targets(size: int) -> list[int]:
+    """How many a source might meet on average, from few to many."""
+    return [math.ceil(min(MOST_CENTRAL, size / 8) / 1.5**step) for step in range(9, -1, -1)]
+
+
+def worthwhile(counts: list[int], gains: list[float], enough: list[bool]) -> int | None:
+    """The place of the least count of central targets that is enough, or else of the one that pays best, if any."""
+    profits = [gain - CENTRAL_PRICE * (0.5 + count / MOST_CENTRAL) for count, gain in zip(counts, gains, strict=True)]
+    return enough.index(True) if any(enough) else profits.index(max(profits)) if max(profits) > 0 else None
 
 
 def jaccard_threshold(selection: Selection) -> float:

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hybridsim_spark import planner
-from hybridsim_spark.arrays import Floats, Ints
+from hybridsim_spark.arrays import Floats, Ints, pair_keys
 from hybridsim_spark.blocking.exact import Exact
 from hybridsim_spark.scoring.lists import Lists, Scored
 from hybridsim_spark.scoring.rules import Rules, Sample
 from hybridsim_spark.scoring.selection import SLACK, Selection
+from hybridsim_spark.spark.executor import Batches, columns_of
 
 ENOUGH_PAIRS, ENOUGH_SOURCES = 1000, 100
 MOST_CALIBRATED = 20_000
@@ -89,14 +90,20 @@ class Audit:
     def expected_rows(self) -> float:
         return self.truth.rows / self.sampled_share
 
-    def measure(self, lists: Lists) -> Recall:
-        """Count the found pairs that are as close as their source's true ones, so that ties do not matter."""
+    def measure(self, lists: Lists, trial: Callable[[Ints], Batches] | None = None) -> Recall:
+        """Count the found pairs that are as close as their source's true ones, so that ties do not matter.
+
+        A `trial` makes a pass's proposals for some sources. The recall is then what it would be after that pass.
+        """
         true = self._true_pairs()
         numbers, rows, counts = np.unique(true.src, return_inverse=True, return_counts=True)
         floors, found = np.full(len(numbers), np.inf), lists.of(numbers)
         np.minimum.at(floors, rows, self.selection.closeness(true))
+        proposed = pair_keys(*columns_of(trial(numbers) if trial else (), src=np.int32, dst=np.int32))
+        gained = rows[np.isin(true.keys, proposed) & ~np.isin(true.keys, found.keys)]
         rows = np.searchsorted(numbers, found.src)
-        hits = np.bincount(rows[self.selection.closeness(found) >= floors[rows] - SLACK], minlength=len(numbers))
+        matched = rows[self.selection.closeness(found) >= floors[rows] - SLACK]
+        hits = np.bincount(np.append(matched, gained), minlength=len(numbers))
         return Recall.of(np.minimum(hits, counts), counts, self.sampled_share)
 
     def long_list(self) -> int:

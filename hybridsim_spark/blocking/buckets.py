@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark.arrays import Floats, Ints, numbers_in, offsets, owners, run_bounds, scramble, spans
+from hybridsim_spark.arrays import Floats, Ints, numbers_in, offsets, run_bounds, scramble, spans
 from hybridsim_spark.kernels.topk import Heaps
 from hybridsim_spark.scoring.rules import Rules
 from hybridsim_spark.scoring.shortlists import Proposals
 from hybridsim_spark.spark.executor import Batches, columns_of
 
-MEMBERS = "bucket long, place long, number int"
+MEMBERS = "bucket long, place long, number int, weight float"
 
 
 class Members(NamedTuple):
@@ -23,6 +23,7 @@ class Members(NamedTuple):
     bucket: Ints
     place: Ints  # a large bucket is cut in this order, so like members should have like places
     number: Ints
+    weight: Floats | None = None  # the greatest are the bucket's champions
 
 
 class Blocking(ABC):
@@ -31,6 +32,7 @@ class Blocking(ABC):
     name: str
     floor = 1e-30  # the least proxy that says anything
     largest: int  # a larger bucket is cut into pieces
+    champions = 0  # members that join all its pieces
     member_bytes: int  # that comparing takes for each
 
     @abstractmethod
@@ -59,18 +61,16 @@ class BucketJoin:
     def members(self, block: range) -> Iterator[pa.RecordBatch]:
         roles = self.rules.roles(numbers_in(block), with_links=False)
         if len(numbers := roles.numbers[roles.is_source | roles.is_target]):
-            bucket, place, number = self.blocking.assign(numbers)
+            bucket, place, number, weight = self.blocking.assign(numbers)
             bucket = scramble(bucket) ^ roles.group[number - block.start].view(np.uint64)
             key = (bucket % np.uint64(self.shards)).astype(np.int32)
-            yield pa.record_batch({"key": key, "bucket": bucket.view(np.int64), "place": place, "number": number})
+            weight = np.zeros(len(number), np.float32) if weight is None else weight
+            yield pa.record_batch([key, bucket.view(np.int64), place, number, weight], ["key", *Members._fields])
 
     def propose(self, shard: int, batches: Batches) -> Iterator[pa.RecordBatch]:
-        bucket, place, number = columns_of(batches, bucket=np.int64, place=np.int64, number=np.int32)
-        order = pa.record_batch([bucket, place, number], list(Members._fields)).sort_by(
-            [(name, "ascending") for name in Members._fields]
-        )
-        sizes = pieces(np.diff(run_bounds(order["bucket"].to_numpy())), self.blocking.largest)
-        number, sizes = order["number"].to_numpy()[np.repeat(sizes > 1, sizes)], sizes[sizes > 1]
+        columns = columns_of(batches, bucket=np.int64, place=np.int64, number=np.int32, weight=np.float32)
+        members = pa.record_batch(columns, list(Members._fields))
+        number, sizes = self._pieces(members.sort_by([(name, "ascending") for name in Members._fields[:3]]))
         bounds, each = offsets(sizes), self.blocking.member_bytes + 32 * self.depth
         for span in spans(sizes, min(self.task_bytes // 4, 2**26) / each):
             own = bounds[span.start : span.stop + 1]
@@ -78,13 +78,22 @@ class BucketJoin:
                 rows, partners, values = heaps.entries()
                 yield from self.proposals.of(numbers[rows], partners, self.side, values)
 
+    def _pieces(self, members: pa.RecordBatch) -> tuple[Ints, Ints]:
+        """Return the members of all pieces that have a pair, end to end, and the pieces' sizes.
+
+        Those who share only a common token find their best partners on its champion list, whatever piece they are in.
+        """
+        bounds, largest = run_bounds(members["bucket"].to_numpy()), self.blocking.largest
+        number, weight, whole = members["number"].to_numpy(), members["weight"].to_numpy(), np.diff(bounds)
+        uncut = (whole > 1) & (whole <= largest)
+        found, sizes = [number[np.repeat(uncut, whole)]], whole[uncut].tolist()
+        for start, size in zip(bounds[:-1][whole > largest], whole[whole > largest], strict=True):
+            best = np.argsort(-weight[start : start + size], kind="stable")[: self.blocking.champions]
+            own = number[start : start + size]
+            for piece in np.array_split(np.delete(own, best), -(-size // largest)):
+                found += [own[best], piece]
+                sizes.append(len(best) + len(piece))
+        return np.concatenate(found), np.array(sizes, np.int64)
+
     def heaps(self, wanted: np.ndarray) -> Heaps:
         return Heaps.empty(wanted, self.depth, self.floor, np.float32)
-
-
-def pieces(sizes: Ints, largest: int) -> Ints:
-    """Cut buckets of these sizes into pieces that are as equal as can be, and return the pieces' sizes."""
-    counts = -(-sizes // largest)
-    bounds = offsets(counts)
-    bucket = owners(bounds)
-    return (sizes[bucket] + np.arange(bounds[-1]) - bounds[bucket]) // counts[bucket]

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from hybridsim_spark import planner
-from hybridsim_spark.arrays import Floats, Ints, draws, groups, offsets, pair_keys
-from hybridsim_spark.blocking.buckets import Blocking, BucketJoin, Members, pieces
+from hybridsim_spark.arrays import Floats, Ints, draws, groups, pair_keys
+from hybridsim_spark.blocking.buckets import Blocking, BucketJoin, Members
 from hybridsim_spark.kernels.kmeans import centres_of, nearest
 from hybridsim_spark.kernels.lanes import WIDTH
 from hybridsim_spark.kernels.topk import Heaps, push_strip
@@ -87,8 +87,7 @@ class Cells(Blocking):
             rows, centres_of(rows, count, INNER_ROUNDS, self.seed, spherical=spherical), planner.INNER_PROBES
         )
         for _, entries in groups(cells.ravel()):
-            bounds = offsets(pieces(np.array([len(entries)]), planner.LARGEST_LEAF))
-            yield from (entries[start:stop] // cells.shape[1] for start, stop in pairwise(bounds))
+            yield from np.array_split(entries // cells.shape[1], -(-len(entries) // planner.LARGEST_LEAF))
 
     def _sides(self, rows: Floats, leaf: Ints) -> tuple[Floats, Floats]:
         """Queries and targets whose product is the proxy, padded to a multiple of WIDTH."""

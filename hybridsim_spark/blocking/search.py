@@ -14,6 +14,7 @@ from hybridsim_spark.arrays import distinct, draws, numbers_in, owners, pair_key
 from hybridsim_spark.blocking import cells, tokens
 from hybridsim_spark.blocking.audit import Audit, Recall
 from hybridsim_spark.blocking.buckets import MEMBERS, Blocking, BucketJoin
+from hybridsim_spark.blocking.central import CentralTargets
 from hybridsim_spark.blocking.expansion import Expansion, sampled
 from hybridsim_spark.blocking.sketches import store_sketches
 from hybridsim_spark.errors import RunError
@@ -87,7 +88,8 @@ class Search:
         before = -1.0
         while not self._exact_is_cheaper():
             self.rounds += 1
-            lists, recall = self._expanded(*self._audited(*self._bucket_pass(lists or self._small_groups())))
+            lists, recall = self._audited(*self._bucket_pass(lists or self._small_groups()))
+            lists, recall = self._expanded(*self._with_central_targets(lists, recall))
             reached = recall.value is None or recall.surely_reaches(self.target)
             if reached or (recall.value or 0) < before + RISING or self.rounds == self.settings.max_rounds:
                 return lists, recall
@@ -95,6 +97,28 @@ class Search:
         log.info("The exact method is quicker here than %s, so it is used.", "another round" if lists else "a search")
         self.passes.append({"name": "exact", "recall": 1.0})
         return self.forecast.run(), COMPLETE
+
+    def _with_central_targets(self, lists: Lists, recall: Recall) -> tuple[Lists, Recall]:
+        """Once, for a top-k of sparse content, and with as many targets as the audit shows to be worth it."""
+        applies = self.rounds == 1 and self.selection.k and not all(space.dense for space in self.graph.scorer.spaces)
+        if not applies or recall.value is None or recall.surely_reaches(self.target):
+            return lists, recall
+        tasks, blocks, audit = self.tasks, self.forecast.corpus.blocks, self.audit
+        central = CentralTargets.rank(self.graph, self._sketches, self.rules, self.selection, lists, tasks, blocks)
+        depth = planner.effort(self.graph, self.selection, self._typical, 1, self.settings).depth
+        proposals, counts = self._proposals(depth), planner.central_targets(self.graph.size)
+        trials = [partial(central.propose, count, depth, proposals) for count in counts]
+        foretold = tasks.run("try central targets on the audit's sample", partial(audit.measure, lists), trials)
+        gains = [(after.value or 0) - recall.value for after in foretold]
+        chosen = planner.worthwhile(counts, gains, [after.surely_reaches(self.target) for after in foretold])
+        if chosen is None:
+            return lists, recall
+        propose = trials[chosen]
+        proposed = tasks.keyed(
+            f"compare with {central.name}", lambda block: propose(numbers_in(block)), blocks, proposals.schema
+        )
+        merge = partial(_merge, self.rules, 1, depth, None)
+        return self._audited(central.name, self._score(central.name, proposals, proposed, merge, lists))
 
     def _expanded(self, lists: Lists, recall: Recall) -> tuple[Lists, Recall]:
         gain = 1.0

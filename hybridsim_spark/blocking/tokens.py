@@ -62,8 +62,12 @@ class HeavyTokens(Blocking):
     def member_bytes(self) -> int:  # type: ignore[override]
         return self.table.bytes // len(self.table)
 
+    @property
+    def champions(self) -> int:  # type: ignore[override]
+        return min(planner.CHAMPIONS, self.largest // 4)
+
     def assign(self, numbers: Ints) -> Members:
-        bounds, tokens = flatten(self.table.take(numbers, ["tokens"])["tokens"])
+        bounds, tokens, weights = self._rows(numbers).rows
         rows = owners(bounds)
         ranks = np.arange(len(rows)) - bounds[rows]
         chosen = np.flatnonzero(ranks < self.buckets)
@@ -71,7 +75,7 @@ class HeavyTokens(Blocking):
         for rank in range(4):  # the heaviest of its other tokens, in 16 bits each
             entries = np.minimum(bounds[rows] + rank + (ranks <= rank), bounds[rows + 1] - 1)
             place = place << np.uint64(16) | scramble(tokens[entries], self.seed) >> np.uint64(48)
-        return Members(tokens[chosen], place.view(np.int64), numbers[rows])
+        return Members(tokens[chosen], place.view(np.int64), numbers[rows], weights[chosen])
 
     def compare(self, numbers: Ints, bounds: Ints, join: BucketJoin) -> Iterator[tuple[Ints, Heaps]]:
         yield numbers, _best(self._rows(numbers), np.ones(len(numbers)), False, numbers, bounds, join)

@@ -169,10 +169,10 @@ class Route:
     def _direct(self, queries: Ints, targets: Ints) -> Iterator[Strip]:
         """Both halves of every pair: a sweep of the targets over the queries' halo, and then one the other way."""
         step = min(DIRECT_QUERIES, len(queries))
-        height = max(WIDTH, self.graph.task_bytes // 24 // (step + WIDTH))
+        height = max(WIDTH, self.graph.task_bytes // (3 * np.dtype(self.dtype).itemsize) // (step + WIDTH))
         for first, start in product(range(0, len(targets), height), range(0, len(queries), step)):
             near, far = queries[start : start + step], targets[first : first + height]
-            backward = np.zeros((len(far), len(near) + WIDTH))
+            backward = np.zeros((len(far), len(near) + WIDTH), self.dtype)
             for rows, columns, values in (
                 self._sweep(far, near, 0.0, self.blend.backward) if self.blend.backward else ()
             ):

@@ -161,15 +161,18 @@ def sparse_million(folder: Path) -> Figures:
     graph = generated(folder, 1_000_000)
     yield {"measure": "tfidf"} | searched(folder, graph, "--content=words", "--measure=tfidf", events=True)
     yield peer("sparse_dot_topn", graph, folder / "truth", SAMPLED)
-    yield {"measure": "jaccard"} | hybridsim(graph, "--content=words", *LSH, events=True)
+    yield {"measure": "jaccard"} | searched(folder, graph, "--content=words", events=True)
 
 
 def ten_million(folder: Path) -> Figures:
-    yield hybridsim(generated(folder, 10_000_000), "--content=words", "--measure=tfidf", *LSH, events=True)
+    for size in (1_000_000, 10_000_000):
+        flags = "--content=words", "--measure=tfidf", *LSH
+        yield {"vertices": size} | hybridsim(generated(folder, size), *flags, events=True)
 
 
 def real_lsh(folder: Path) -> Figures:
     for name in ("wordnet", "debian", "ncbi_taxonomy"):
         for measure in ("tfidf", "jaccard"):
-            found = hybridsim(data() / name, "--content=text", "--measure", measure, *LSH)
-            yield {"graph": name, "measure": measure} | found
+            job, flags = {"graph": name, "measure": measure}, ("--content=text", "--measure", measure)
+            yield job | (own := searched(folder, data() / name, *flags))
+            yield job | {"method": "exact"} | hybridsim(data() / name, *flags, limit=1.25 * own["seconds"])

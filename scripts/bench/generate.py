@@ -45,13 +45,14 @@ def _words(community: Ints, random: np.random.Generator) -> Ints:
 def _drawn(community: Ints, shift: Ints, random: np.random.Generator) -> Ints:
     odds = 1 / np.arange(1, VOCABULARY + 1)
     words = np.zeros((len(community), TOKENS), np.int32)
-    redraw = np.ones(words.shape, bool)
-    while redraw.any():
-        owners = community[np.nonzero(redraw)[0]]
+    rows, redraw = np.arange(len(words)), np.ones(words.shape, bool)
+    while len(rows):
+        drawn, owners = words[rows], community[rows[np.nonzero(redraw)[0]]]
         ranks = random.choice(VOCABULARY, len(owners), p=odds / odds.sum())
-        words[redraw] = (ranks + shift[owners] * (random.random(len(owners)) < 0.5)) % VOCABULARY
-        words.sort(axis=1)
-        redraw[:, 0], redraw[:, 1:] = False, words[:, 1:] == words[:, :-1]
+        drawn[redraw] = (ranks + shift[owners] * (random.random(len(owners)) < 0.5)) % VOCABULARY
+        words[rows] = drawn = np.sort(drawn, axis=1)
+        repeats = np.diff(drawn, prepend=-1) == 0
+        rows, redraw = rows[repeats.any(axis=1)], repeats[repeats.any(axis=1)]
     return words
 
 
@@ -75,11 +76,18 @@ def _edges(community: Ints, random: np.random.Generator) -> tuple[Ints, Ints]:
     count = len(community) * MEAN_DEGREE // 2
 
     def draw(low: Floats | float, high: Floats | float) -> Ints:
-        return np.searchsorted(reach, random.uniform(low, high, 2 * count), "right") - 1
+        points = random.uniform(low, high, 2 * count)
+        order, ends = (
+            np.argsort((points * (2**15 / reach[-1])).astype(np.uint16), kind="stable"),
+            np.empty(2 * count, int),
+        )
+        ends[order] = np.searchsorted(reach, points[order], "right") - 1  # nearly in order, to stay in cache
+        return ends
 
     src = draw(0, reach[-1])
-    first, last = (np.searchsorted(community, community[src] + step) for step in (0, 1))
-    dst = np.where(random.random(2 * count) < INSIDE, draw(reach[first], reach[last]), draw(0, reach[-1]))
+    bounds = reach[np.searchsorted(community, np.arange(community[-1] + 2))]
+    home = community[src]
+    dst = np.where(random.random(2 * count) < INSIDE, draw(bounds[home], bounds[home + 1]), draw(0, reach[-1]))
     _, firsts = np.unique(np.minimum(src, dst) << 32 | np.maximum(src, dst), return_index=True)
     kept = np.sort(firsts[src[firsts] != dst[firsts]])[:count]
     return src[kept], dst[kept]

@@ -25,7 +25,10 @@ def watched(*arguments: object, limit: float = float("inf")) -> dict[str, Any]:
     program = subprocess.Popen([sys.executable, *map(str, arguments)], env=environment, stdout=sys.stderr)
     while program.returncode is None:
         if time.perf_counter() - start > limit:
-            program.kill()
+            family = psutil.Process(program.pid).children(recursive=True)
+            for member in [program, *family]:
+                with suppress(psutil.Error):
+                    member.kill()
             program.wait()
             return {"seconds": limit, "stopped": True}
         with suppress(psutil.Error):
@@ -48,7 +51,9 @@ def _memory(driver: psutil.Process) -> dict[str, float]:
     return found
 
 
-def hybridsim(graph: Path, *flags: object, output: Path | None = None, events: bool = False) -> dict[str, Any]:
+def hybridsim(
+    graph: Path, *flags: object, output: Path | None = None, events: bool = False, limit: float = float("inf")
+) -> dict[str, Any]:
     """Watch `hybridsim run` on a folder's graph. With `events`, also read Spark's event log, which costs some time."""
     with tempfile.TemporaryDirectory() as folder:
         output = output or Path(folder, "out")
@@ -58,7 +63,10 @@ def hybridsim(graph: Path, *flags: object, output: Path | None = None, events: b
             *("-m", "hybridsim_spark", "run", "--output", output, *flags),
             *(f"--{name}={graph}/{name}.parquet" for name in ("vertices", "edges")),
             *(f"--conf=spark.eventLog.{name}={value}" for name, value in log.items()),
+            limit=limit,
         )
+        if "stopped" in found:
+            return found
         report = json.loads((output / "report.json").read_text())
         table = next(iter(report["tables"].values()))
         steps = [step["name"] for step in table["lsh"]["passes"]] if "lsh" in table else table["routes"]
