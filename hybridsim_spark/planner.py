@@ -52,6 +52,7 @@ AUDITED, MOST_AUDITED, AUDIT_SHARE = 400, 2000, 0.04  # sources at first: more w
 SKETCH = 64  # tokens
 BUCKETS, PROBES, INNER_PROBES = 8, 6, 2  # that a vertex joins: heavy tokens; cells; cells within a large cell
 LARGEST_BUCKET, USEFUL_HOLDERS = 2.5, 400  # members, for each root of the vertices; holders of a token
+GIANT_BUCKET = 100_000  # members: a bucket of twice as many is shared among tasks
 CHAMPIONS = 64  # of a token, that join every piece of its bucket
 CANDIDATES, KEPT = 2.4, 1.3  # for each partner that is wanted: those scored exactly, and those kept from one bucket
 CELL, LEAF, LARGEST_LEAF = 100, 2000, 8192  # vertices: least for a centre; in a cell within a cell; most to compare
@@ -128,7 +129,9 @@ def caching_seconds(graph: Graph, copies: int = 1) -> float:
     storing = (CACHING_NANOSECONDS + SHIPPING_NANOSECONDS * (copies - 1)) * max(
         1, graph.size / 20_000
     ) ** 2  # disks fill
-    return math.inf if graph.scorer.linear else 0.5 + graph.size**2 * (graph.scorer.nanoseconds / 2 + storing) * 1e-9
+    if graph.scorer.linear or not graph.scorer.reproducible:
+        return math.inf
+    return 0.5 + graph.size**2 * (graph.scorer.nanoseconds / 2 + storing) * 1e-9
 
 
 def cache_blocks(graph: Graph, cores: int) -> list[range]:

@@ -1,4 +1,4 @@
-"""Users' values as integers that kernels can compare."""
+"""Users' values: which are text, and their form as integers that kernels can compare."""
 
 import numpy as np
 import pandas as pd
@@ -6,6 +6,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hybridsim_spark.arrays import Ints
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
 
 
 def hashed(values: pa.Array) -> Ints:

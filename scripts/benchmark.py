@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from scripts.bench import compare, quality, reading, recommend, refresh, warm
+from scripts.bench import compare, quality, reading, recommend, refresh, warm, wide
 from scripts.bench.compare import Figures, data
 
 BENCHMARKS: dict[str, Callable[[Path], Figures]] = {
@@ -25,6 +25,10 @@ BENCHMARKS: dict[str, Callable[[Path], Figures]] = {
     "blocks": compare.blocks,
     "balance": compare.balance,
     **{measure: partial(compare.costly, measure) for measure in compare.COSTLY},
+    "measure-calls": partial(wide.as_calls, wide.measures),
+    "measure-processes": partial(wide.as_processes, wide.measures),
+    "command-calls": partial(wide.as_calls, wide.commands),
+    "command-processes": partial(wide.as_processes, wide.commands),
     "related": compare.related,
     "awkward": compare.awkward,
     "embeddings-lsh": compare.embeddings_lsh,

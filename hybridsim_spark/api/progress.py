@@ -1,15 +1,14 @@
 """One line of progress for a long call. It is rewritten with a carriage return, which notebooks honour too."""
 
 import sys
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext
 from typing import TextIO
 
 from pyspark.sql import SparkSession
 
-from hybridsim_spark.cli.console import POLL_SECONDS, task_counts
+from hybridsim_spark.cli.console import POLL_SECONDS, repeated, task_counts
 from hybridsim_spark.spark.stages import Stages, context_of
 
 QUIET_SECONDS = 5.0
@@ -35,27 +34,23 @@ class FollowedStages(Stages):
     @contextmanager
     def progress(self) -> Iterator[None]:
         """Show nothing for a short call, or where nobody watches. The line is erased at the end."""
-        stream, stop = _watched_stream(), threading.Event()
-        if not stream:
-            yield
-            return
-        thread = threading.Thread(target=self._follow, args=(stream, stop), daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            thread.join()
+        stream, start, width = _watched_stream(), time.monotonic(), 0
 
-    def _follow(self, stream: TextIO, stop: threading.Event) -> None:
-        start, width = time.monotonic(), 0
-        with suppress(Exception):  # progress must never fail a call
-            while not stop.wait(POLL_SECONDS if width else QUIET_SECONDS):
-                line = self._line(int(time.monotonic() - start))
-                width = max(width, len(line))
-                print(f"\r{line:<{width}}", end="\r", file=stream, flush=True)
+        def show(line: str) -> None:
+            nonlocal width
+            width = max(width, len(line))
+            print(f"\r{line:<{width}}", end="\r", file=stream, flush=True)
+
+        def report() -> None:
+            if (seconds := time.monotonic() - start) >= QUIET_SECONDS:
+                show(self._line(int(seconds)))
+
+        try:
+            with repeated(report, POLL_SECONDS) if stream else nullcontext():
+                yield
+        finally:
             if width:
-                print(f"\r{'':<{width}}", end="\r", file=stream, flush=True)
+                show("")
 
     def _line(self, seconds: int) -> str:
         context = context_of(self.spark)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from hybridsim_spark import planner
 from hybridsim_spark.arrays import Floats, Ints, numbers_in, offsets, run_bounds, scramble, spans
 from hybridsim_spark.kernels.topk import Heaps
 from hybridsim_spark.scoring.rules import Rules
@@ -15,6 +16,7 @@ from hybridsim_spark.scoring.shortlists import Proposals
 from hybridsim_spark.spark.executor import Batches, columns_of
 
 MEMBERS = "bucket long, place long, number int, weight float"
+SAMPLED_PER_PART = 32  # of a giant bucket
 
 
 class Members(NamedTuple):
@@ -24,6 +26,11 @@ class Members(NamedTuple):
     place: Ints  # a large bucket is cut in this order, so like members should have like places
     number: Ints
     weight: Floats | None = None  # the greatest are the bucket's champions
+
+    @property
+    def order(self) -> Ints:
+        """By place, and then at random."""
+        return self.place >> 24 << 24 | (scramble(self.number) >> np.uint64(40)).view(np.int64)
 
 
 class Blocking(ABC):
@@ -47,9 +54,21 @@ class Blocking(ABC):
         """The proxy of listed pairs."""
 
 
+def giant_cuts(blocking: Blocking, size: int) -> dict[int, Ints]:
+    """Where to part the buckets that would stall a task, in `Members.order`: range partitioning, from a sample."""
+    count = min(size, 1 + size * SAMPLED_PER_PART // max(planner.GIANT_BUCKET, blocking.largest))
+    sample = blocking.assign(np.sort(np.random.default_rng(0).choice(size, count, replace=False)).astype(np.int32))
+    buckets, counts = np.unique(sample.bucket, return_counts=True)
+    return {
+        int(bucket): np.sort(sample.order[sample.bucket == bucket])[SAMPLED_PER_PART::SAMPLED_PER_PART]
+        for bucket in buckets[counts > 2 * SAMPLED_PER_PART]
+    }
+
+
 @dataclass(frozen=True)
 class BucketJoin:
     blocking: Blocking
+    cuts: dict[int, Ints]  # of the giant buckets
     rules: Rules
     depth: int  # the partners that a member keeps from one bucket
     floor: float  # the least proxy that is worth keeping
@@ -61,8 +80,8 @@ class BucketJoin:
     def members(self, block: range) -> Iterator[pa.RecordBatch]:
         roles = self.rules.roles(numbers_in(block), with_links=False)
         if len(numbers := roles.numbers[roles.is_source | roles.is_target]):
-            bucket, place, number, weight = self.blocking.assign(numbers)
-            bucket = scramble(bucket) ^ roles.group[number - block.start].view(np.uint64)
+            bucket, place, number, weight = members = self.blocking.assign(numbers)
+            bucket = (scramble(bucket) + self._parts(members)) ^ roles.group[number - block.start].view(np.uint64)
             key = (bucket % np.uint64(self.shards)).astype(np.int32)
             weight = np.zeros(len(number), np.float32) if weight is None else weight
             yield pa.record_batch([key, bucket.view(np.int64), place, number, weight], ["key", *Members._fields])
@@ -77,6 +96,15 @@ class BucketJoin:
             for numbers, heaps in self.blocking.compare(number[own[0] : own[-1]], own - own[0], self):
                 rows, partners, values = heaps.entries()
                 yield from self.proposals.of(numbers[rows], partners, self.side, values)
+
+    def _parts(self, members: Members) -> np.ndarray:
+        """Each member's part of its bucket: 0, unless that is a giant."""
+        parts, order = np.zeros(len(members.bucket), np.uint64), members.order
+        within = np.flatnonzero(np.isin(members.bucket, list(self.cuts)))
+        for bucket, cuts in self.cuts.items():
+            own = within[members.bucket[within] == bucket]
+            parts[own] = np.searchsorted(cuts, order[own])
+        return parts
 
     def _pieces(self, members: pa.RecordBatch) -> tuple[Ints, Ints]:
         """Return the members of all pieces that have a pair, end to end, and the pieces' sizes.

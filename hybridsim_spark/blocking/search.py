@@ -13,7 +13,7 @@ from hybridsim_spark import planner
 from hybridsim_spark.arrays import distinct, draws, numbers_in, owners, pair_keys, renumbered, split_keys
 from hybridsim_spark.blocking import cells, tokens
 from hybridsim_spark.blocking.audit import Audit, Recall
-from hybridsim_spark.blocking.buckets import MEMBERS, Blocking, BucketJoin
+from hybridsim_spark.blocking.buckets import MEMBERS, Blocking, BucketJoin, giant_cuts
 from hybridsim_spark.blocking.central import CentralTargets
 from hybridsim_spark.blocking.expansion import Expansion, sampled
 from hybridsim_spark.blocking.sketches import store_sketches
@@ -178,8 +178,9 @@ class Search:
         """Vertices into buckets, and each one's best within them."""
         tasks, side = self.tasks, side if self.selection.k else UNRANKED
         shards = planner.bucket_tasks(self.graph, max(effort.buckets, self.bands or 0), tasks.cores)
-        floor = self._floor(blocking)
-        join = BucketJoin(blocking, self.rules, effort.depth, floor, side, shards, proposals, self.graph.task_bytes)
+        floor, size, task_bytes = self._floor(blocking), self.graph.size, self.graph.task_bytes
+        cuts = tasks.call("find giant buckets", giant_cuts, blocking, size) if size > 2 * planner.GIANT_BUCKET else {}
+        join = BucketJoin(blocking, cuts, self.rules, effort.depth, floor, side, shards, proposals, task_bytes)
         members = tasks.keyed(f"assign to {blocking.name}", join.members, self.forecast.corpus.blocks, MEMBERS)
         return tasks.keyed(f"compare within {blocking.name}", join.propose, range(shards), proposals.schema, members)
 

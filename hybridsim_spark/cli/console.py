@@ -4,7 +4,7 @@ import logging
 import sys
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
@@ -23,6 +23,25 @@ def task_counts(tracker: Any) -> tuple[int, int]:
     """How many tasks of the running Spark stages are done, and how many there are."""
     stages = [info for stage in tracker.getActiveStageIds() if (info := tracker.getStageInfo(stage))]
     return sum(info.numCompletedTasks for info in stages), sum(info.numTasks for info in stages)
+
+
+@contextmanager
+def repeated(report: Callable[[], None], seconds: float) -> Iterator[None]:
+    """Call `report` every so often during the block, in a thread. Progress must never fail a run."""
+    stop = threading.Event()
+
+    def follow() -> None:
+        while not stop.wait(seconds):
+            with suppress(Exception):
+                report()
+
+    thread = threading.Thread(target=follow, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
 
 
 class Console(logging.Handler):
@@ -93,27 +112,14 @@ class Console(logging.Handler):
             disable=not self._terminal,
             redirect_stdout=False,
         )
-        line, stop = bar.add_task(self._step, total=None, tasks=""), threading.Event()
+        line = bar.add_task(self._step, total=None, tasks="")
 
-        def follow() -> None:
-            while not stop.wait(POLL_SECONDS if self._terminal else LOG_SECONDS):
-                with suppress(Exception):  # progress must never fail a run
-                    done, total = task_counts(tracker)
-                    bar.update(
-                        line,
-                        description=self._step,
-                        completed=done,
-                        total=total or None,
-                        tasks=f"{done}/{total} tasks" * bool(total),
-                    )
-                    if total and not self._terminal:
-                        log.info("%s: %d of %d tasks done.", self._step, done, total)
+        def report() -> None:
+            done, total = task_counts(tracker)
+            tasks = f"{done}/{total} tasks" * bool(total)
+            bar.update(line, description=self._step, completed=done, total=total or None, tasks=tasks)
+            if total and not self._terminal:
+                log.info("%s: %d of %d tasks done.", self._step, done, total)
 
-        thread = threading.Thread(target=follow, daemon=True)
-        with bar if self._terminal else ExitStack():
-            thread.start()
-            try:
-                yield
-            finally:
-                stop.set()
-                thread.join()
+        with bar if self._terminal else ExitStack(), repeated(report, POLL_SECONDS if self._terminal else LOG_SECONDS):
+            yield

@@ -22,6 +22,7 @@ from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.spark.executor import Batches
 from hybridsim_spark.spark.tasks import Tasks
 from hybridsim_spark.storage import Part, StoredTable, joined
+from hybridsim_spark.values import is_text
 
 MOST_VERTICES = 2**31 - 1
 PART_BYTES = 64 * 2**20
@@ -152,8 +153,7 @@ def _part(id: str, names: list[str], rows: pa.RecordBatch) -> _Read:
     for row in rows.filter(ids.is_null(nan_is_null=True))[:1].to_pylist():
         sample = str(dict(zip(names, list(row.values())[1:], strict=True)))[:200]
         raise InputError(f'The id column "{id}" is null in some vertex rows, such as {sample}. Give each an id.')
-    text = pa.types.is_string(ids.type) or pa.types.is_large_string(ids.type)
-    dotted = text and pc.any(pc.match_substring_regex(ids, r"^-?[0-9]+[.]0+$")).as_py()
+    dotted = is_text(ids.type) and pc.any(pc.match_substring_regex(ids, r"^-?[0-9]+[.]0+$")).as_py()
     sample = ids.take(np.linspace(0, len(ids) - 1, SAMPLED_IDS).astype(int))
     return _Read(Part.write(rows), rows.schema, sample, ids.nbytes, dotted)
 
@@ -184,7 +184,7 @@ def _rows(vertices: Vertices, names: Sequence[str], block: range) -> Iterator[pa
 def _ids_like(vertices: Vertices, id: str) -> list[str]:
     """The nearest of the text ids that start or end as this one does."""
     ids = vertices.order.slice(range(vertices.size), ["id"])["id"]
-    if not (pa.types.is_string(ids.type) or pa.types.is_large_string(ids.type)):
+    if not is_text(ids.type):
         return []
     alike = pc.or_(pc.starts_with(ids, id[:2], ignore_case=True), pc.ends_with(ids, id[-2:], ignore_case=True))
     return get_close_matches(id, ids.filter(alike)[:SUGGESTED_AMONG].to_pylist(), n=3)

@@ -7,6 +7,7 @@ from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.kernels.jit import inlined, kernel, reassociating
 
 CHUNK = 256  # right-hand rows at a time, transposed, so that the inner loop is SIMD and in cache
+CANCELLED = 1e-4  # a difference under this share of its terms has lost four digits
 
 
 @kernel
@@ -37,6 +38,28 @@ def dense_distances(left: Floats, right: Floats, p: float) -> Floats:
                         total[i] += (abs(left[row, column] - chunk[column, i]) / largest[i]) ** p
                 total[i] = largest[i] * total[i] ** (1 / p) if p < np.inf else largest[i]
     return out
+
+
+@kernel
+def as_ratios(dots: Floats, left_squares: Floats, right_squares: Floats) -> None:
+    """Turn x·y into x·y / (x·x + y·y − x·y), or 0 for two empty rows."""
+    for row in range(len(left_squares)):
+        for other in range(len(right_squares)):
+            union = left_squares[row] + right_squares[other] - dots[row, other]
+            dots[row, other] = dots[row, other] / union if union > 0 else 0.0
+
+
+@kernel
+def as_distances(dots: Floats, left_squares: Floats, right_squares: Floats) -> int:
+    """Turn x·y into ‖x − y‖, or into −1 where the subtraction would lose too many digits. Count those."""
+    lost = 0
+    for row in range(len(left_squares)):
+        for other in range(len(right_squares)):
+            both = left_squares[row] + right_squares[other]
+            square = both - 2 * dots[row, other]
+            dots[row, other] = np.sqrt(square) if square >= CANCELLED * both else -1.0
+            lost += not square >= CANCELLED * both
+    return lost
 
 
 @inlined

@@ -26,6 +26,7 @@ from hybridsim_spark.errors import InputError
 from hybridsim_spark.measures.scorer import Content, Scorer
 from hybridsim_spark.settings import Checked, setting
 from hybridsim_spark.storage import StoredTable
+from hybridsim_spark.values import is_text
 
 if TYPE_CHECKING:
     from hybridsim_spark.graph.corpus import Corpus
@@ -69,10 +70,6 @@ class Form(enum.Enum):
         if pa.types.is_struct(kind) and [member.name for member in kind] == ["type", "size", "indices", "values"]:
             return cls.ML_VECTOR
         return cls.OTHER
-
-
-def is_text(kind: pa.DataType) -> bool:
-    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
 
 
 def is_number(kind: pa.DataType) -> bool:

@@ -16,7 +16,7 @@ from hybridsim_spark.measures.features import WeightedMeasure, Weighting
 from hybridsim_spark.measures.integers import Expectation
 from hybridsim_spark.measures.products import DenseProduct, as_columns, inverse_roots, rectangle, squares_of
 from hybridsim_spark.measures.scorer import Scorer, Space
-from hybridsim_spark.measures.vectors import LpDistance, scaled_columns
+from hybridsim_spark.measures.vectors import lp_distance, scaled_columns
 from hybridsim_spark.settings import setting
 from hybridsim_spark.storage import Part, StoredTable
 
@@ -64,7 +64,7 @@ class Lsa(WeightedMeasure):
         width = statistics.values["dimensions"]
         if not self.is_distance:
             return DenseProduct(width)
-        return LpDistance(2 if self.compare == "euclidean" else 1, Space("points", width, width))
+        return lp_distance(2 if self.compare == "euclidean" else 1, Space("points", width, width))
 
 
 def _topics(weighting: Weighting, survey: Survey, dimensions: int, seed: int) -> tuple[Part, dict[str, int]]:

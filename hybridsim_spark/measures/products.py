@@ -1,6 +1,7 @@
 """Scorers built on inner products."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -77,22 +78,22 @@ class VectorScorer(Scorer):
         return [scaled(content.matrix(), inverse_roots(content.squares))]
 
 
-class SparseRatio(VectorScorer):
-    """x·y / (x·x + y·y − x·y) of bags: Tanimoto, and for sets Jaccard."""
+class SetRatio(VectorScorer):
+    """Jaccard: shared tokens over all tokens of the two."""
 
     best = 1.0
+    fractions = True
+    float32_error = (16 * ROUNDING, 0.0)  # the counts are exact
 
     def __init__(self, space: Space) -> None:
         super().__init__(space)
-        self.fractions = space.kind == "sets"
-        self.float32_error = (16 * ROUNDING, 0.0) if self.fractions else None  # the counts are exact
-        self.nanoseconds = (0.8 + space.entries / 40) * (1 if self.fractions else 4)
+        self.nanoseconds = 0.8 + space.entries / 40
 
     def matrix(self, left: Bags, right: Bags) -> Floats:
         return overlap.matrix(left, right, True)
 
     def strips(self, queries: Bags, targets: Bags, tiling: Tiling, dtype: type) -> Iterator[Floats]:
-        return (overlap.ratio_strips if self.fractions else super().strips)(queries, targets, tiling, dtype)
+        return overlap.ratio_strips(queries, targets, tiling, dtype)
 
     def pair_means(self, queries: Bags, query_rows: Ints, targets: Neighborhoods, target_rows: Ints) -> Floats:
         return overlap.pair_means(queries, query_rows, targets.content, SparseRows.of(targets.shares), target_rows)
@@ -192,14 +193,50 @@ def _with_means(content: Content) -> Neighborhoods:
     return Neighborhoods(content, sparse.eye_array(len(content) // 2, len(content), k=len(content) // 2, format="csr"))
 
 
-class DenseTanimoto(VectorScorer):
+class OfProducts(VectorScorer):
+    """A score that follows from x·y, x·x and y·y. One matrix product then does nearly all the work."""
+
+    reproducible = False
+
+    @abstractmethod
+    def finish(self, dots: Floats, left: Content, right: Content, squares: tuple[Floats, Floats]) -> None:
+        """Turn the products of all pairs into their scores, in place. There may be spare columns."""
+
+    def matrix(self, left: Content, right: Content) -> Floats:
+        dots = overlap.matrix(left, right, False) if isinstance(left, Bags) else left @ right.T
+        self.finish(dots, left, right, (_squares(left), _squares(right)))
+        return dots
+
+    def strips(self, queries: Content, targets: Content, tiling: Tiling, dtype: type) -> Iterator[Floats]:
+        near, far = _squares(queries), _squares(targets)
+        asked, others = (side.matrix() if isinstance(side, Bags) else side for side in (queries, targets))
+        for (chunk, span), dots in zip(tiling.strips(), products.strips(asked, others, tiling, dtype), strict=True):
+            self.finish(dots, targets[span], queries[chunk], (far[span], near[chunk]))
+            yield dots
+
+
+def _squares(content: Content) -> Floats:
+    return content.squares if isinstance(content, Bags) else squares_of(content)
+
+
+def product_nanoseconds(space: Space) -> float:
+    return 3 + space.entries / (25 if space.dense else 20)
+
+
+class WeightedRatio(OfProducts):
+    """Tanimoto: x·y / (x·x + y·y − x·y)."""
+
     best = 1.0
 
-    def matrix(self, left: Floats, right: Floats) -> Floats:
-        dots = left @ right.T
-        union = np.add.outer(squares_of(left), squares_of(right)) - dots
-        return np.divide(dots, union, out=dots, where=union > 0)
+    def __init__(self, space: Space) -> None:
+        super().__init__(space)
+        self.nanoseconds = product_nanoseconds(space)
 
-    def pair_means(self, queries: Floats, query_rows: Ints, targets: Neighborhoods, target_rows: Ints) -> Floats:
+    def finish(self, dots: Floats, left: Content, right: Content, squares: tuple[Floats, Floats]) -> None:
+        columnwise.as_ratios(dots, *squares)
+
+    def pair_means(self, queries: Content, query_rows: Ints, targets: Neighborhoods, target_rows: Ints) -> Floats:
         shares = SparseRows.of(targets.shares)
+        if isinstance(queries, Bags):
+            return overlap.pair_means(queries, query_rows, targets.content, shares, target_rows)
         return columnwise.pair_means(queries, query_rows, targets.content, shares, target_rows, True)

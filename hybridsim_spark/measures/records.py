@@ -13,7 +13,7 @@ from hybridsim_spark.arrays import Floats, Ints, frozen, positions_in
 from hybridsim_spark.columns import find, plain
 from hybridsim_spark.kernels import columnwise, paired
 from hybridsim_spark.measures import vocabulary
-from hybridsim_spark.measures.base import Cells, Form, Measure, Parsed, Source, Statistics, Survey, is_number, is_text
+from hybridsim_spark.measures.base import Cells, Form, Measure, Parsed, Source, Statistics, Survey, is_number
 from hybridsim_spark.measures.pairwise import Pairwise
 from hybridsim_spark.measures.products import rectangle
 from hybridsim_spark.measures.scorer import Scorer
@@ -21,7 +21,7 @@ from hybridsim_spark.measures.sums import Contents
 from hybridsim_spark.measures.text import normalized
 from hybridsim_spark.settings import setting
 from hybridsim_spark.storage import Part, StoredTable, lists
-from hybridsim_spark.values import hashed
+from hybridsim_spark.values import hashed, is_text
 
 if TYPE_CHECKING:
     from hybridsim_spark.graph.corpus import Corpus

@@ -58,6 +58,7 @@ class Scorer(ABC):
     best: float | None = None  # the closest score that there can be, if that is known
     nanoseconds = 10.0  # roughly what one score costs, for the planner
     by_rows = False  # one score costs as much as a vertex's whole row
+    reproducible = True  # `matrix` gives a pair the same bits in any block, so its scores may be cached and written
     components: Ints | None = None  # by vertex: no top-k pairs vertices that differ in this
 
     spaces: tuple[Space, ...] = ()  # one for each matrix that `vectors` returns
@@ -133,6 +134,7 @@ class Converted(Scorer):
         self.best, self.fractions = 0.0 if self.distance else 1.0, not self.distance
         self.nanoseconds, self.by_rows = inner.nanoseconds + 5, inner.by_rows
         self.spaces, self.components = inner.spaces, inner.components
+        self.reproducible = inner.reproducible
 
     def pack(self, rows: pa.RecordBatch) -> Content:
         return self.inner.pack(rows)

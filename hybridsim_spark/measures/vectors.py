@@ -20,12 +20,14 @@ from hybridsim_spark.measures.features import TokenMeasure, WeightedMeasure, Wei
 from hybridsim_spark.measures.pairwise import Pairwise
 from hybridsim_spark.measures.products import (
     DenseProduct,
-    DenseTanimoto,
+    OfProducts,
+    SetRatio,
     SparseProduct,
-    SparseRatio,
     VectorScorer,
+    WeightedRatio,
     as_columns,
     inverse_roots,
+    product_nanoseconds,
     scaled,
     squares_of,
 )
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
     from hybridsim_spark.graph.corpus import Corpus
 
 NEARLY_FULL = 0.95
+WIDE = 16  # columns, from which a matrix product is quicker than differences
 
 Encoder = Callable[[pa.RecordBatch], pa.RecordBatch]
 
@@ -59,7 +62,7 @@ class Jaccard(TokenMeasure):
         return Weighting(self, statistics)
 
     def scorer(self, statistics: Statistics) -> Scorer:
-        return SparseRatio(self.space(statistics))
+        return SetRatio(self.space(statistics))
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,7 @@ class Tanimoto(_OfLengths):
     hashable = True
 
     def scorer(self, statistics: Statistics) -> Scorer:
-        return (DenseTanimoto if self.dense else SparseRatio)(self.space(statistics))
+        return WeightedRatio(self.space(statistics))
 
 
 @dataclass(frozen=True)
@@ -141,6 +144,23 @@ class LpDistance(VectorScorer, Pairwise):
         return columnwise.pair_means(queries, query_rows, targets.content, shares, target_rows, False)
 
 
+class WideEuclidean(OfProducts, LpDistance):
+    """‖x − y‖² = x·x + y·y − 2 x·y. The few pairs that are too close for that are taken from their differences."""
+
+    def __init__(self, space: Space) -> None:
+        super().__init__(2, space)
+        self.nanoseconds = product_nanoseconds(space)
+
+    def finish(self, dots: Floats, left: Content, right: Content, squares: tuple[Floats, Floats]) -> None:
+        if columnwise.as_distances(dots, *squares):
+            rows, others = (frozen(places, np.int32) for places in np.nonzero(dots[:, : len(right)] < 0))
+            dots[rows, others] = self.paired(left, rows, right, others)
+
+
+def lp_distance(p: float, space: Space) -> LpDistance:
+    return WideEuclidean(space) if p == 2 and not (space.dense and space.width < WIDE) else LpDistance(p, space)
+
+
 @dataclass(frozen=True)
 class _Lp(_OfLengths):
     standardize: bool = setting(False, "scale each column to unit variance")
@@ -153,7 +173,7 @@ class _Lp(_OfLengths):
         return self.standardize
 
     def scorer(self, statistics: Statistics) -> Scorer:
-        return LpDistance(self.power, self.space(statistics))
+        return lp_distance(self.power, self.space(statistics))
 
 
 @dataclass(frozen=True)

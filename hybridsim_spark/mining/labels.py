@@ -13,10 +13,10 @@ from hybridsim_spark.arrays import Floats, Ints, numbers_in, pair_keys, run_boun
 from hybridsim_spark.errors import InputError
 from hybridsim_spark.graph.numbering import Numbering
 from hybridsim_spark.graph.vertices import Vertices
-from hybridsim_spark.measures.base import is_text
 from hybridsim_spark.scoring.rules import Flagged
 from hybridsim_spark.scoring.selection import DIGITS, SLACK
 from hybridsim_spark.storage import Part, StoredTable
+from hybridsim_spark.values import is_text
 
 NO_LABEL = -1
 

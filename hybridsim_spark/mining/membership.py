@@ -18,13 +18,14 @@ from hybridsim_spark import planner
 from hybridsim_spark.arrays import Floats, Ints, draws, numbers_in, offsets, owners, positions_in, run_bounds, spans
 from hybridsim_spark.graph.numbering import Numbering
 from hybridsim_spark.graph.vertices import Vertices
-from hybridsim_spark.measures.base import Form, is_text
+from hybridsim_spark.measures.base import Form
 from hybridsim_spark.measures.features import TokenMeasure
 from hybridsim_spark.measures.fitting import Fitted, cells_of
 from hybridsim_spark.mining.labels import NO_LABEL, Labels
 from hybridsim_spark.mining.titles import Titles
 from hybridsim_spark.settings import Settings
 from hybridsim_spark.storage import Part, StoredTable, lists
+from hybridsim_spark.values import is_text
 
 log = logging.getLogger(__name__)
 

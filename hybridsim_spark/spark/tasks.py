@@ -16,15 +16,17 @@ from typing import Any, TypeVar
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
+from pyspark.sql.pandas.types import from_arrow_schema
 
 from hybridsim_spark.errors import InputError
+from hybridsim_spark.spark import executor
 from hybridsim_spark.spark.executor import FILES, Batches, Body, as_result, as_rows, as_runs, parts_in
 from hybridsim_spark.spark.stages import Stages, context_of
 from hybridsim_spark.storage import Part
 
 R = TypeVar("R")
 
-RESULTS = "key int, file string, offset long, data binary"
+RESULTS = from_arrow_schema(executor.RESULTS)
 LOCAL_WAVES = 4  # on one machine, more tasks for each core than this only add their start-up
 MOST_PARTITIONS = 20_000
 

@@ -127,21 +127,19 @@ def related(folder: Path) -> Figures:
 
 
 def awkward(folder: Path) -> Figures:
-    vertices, edges = generate(100_000)
-    words, others = vertices["words"], np.arange(1, len(vertices))
-    graphs = {
-        "half equal": (
-            vertices.set_column(
-                2, "words", words.take(np.arange(len(words)) * (others.size // 2 < np.arange(len(words))))
-            ),
-            edges,
-        ),
-        "star": (vertices, pa.table({"src": np.zeros_like(others), "dst": others})),
-    }
-    for name, graph in graphs.items():
-        for flags in ((), (*LSH, "--bands", 8)):
-            found = hybridsim(write(folder / "awkward", *graph), "--content=words", "--measure=tfidf", *flags)
-            yield {"graph": name, "lsh": bool(flags)} | found
+    """Half of the contents are equal, one token is in all, and one vertex is linked to a tenth of the others."""
+    for size, flags in {100_000: ("--task-memory=256",), 500_000: (*LSH, "--master=local[8]")}.items():
+        vertices, edges = generate(size)
+        words = np.stack(vertices["words"].to_numpy())[:, -8:]
+        words[: size // 2], words[:, 0] = words[0], -1
+        leaves = np.arange(1, size, 10)
+        edges = pa.concat_tables([edges, pa.table({"src": np.zeros_like(leaves), "dst": leaves})])
+        graph = write(folder / "awkward", pa.table({"id": vertices["id"], "words": list(words)}), edges)
+        for measure in ("tfidf", "jaccard"):
+            found = hybridsim(
+                graph, "--content=words", "--option=lists=tokens", "--measure", measure, *flags, events=True
+            )
+            yield {"vertices": size, "measure": measure} | found
 
 
 def embeddings_lsh(folder: Path) -> Figures:

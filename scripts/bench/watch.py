@@ -75,11 +75,11 @@ def hybridsim(
 
 
 def _from_events(log: Path) -> dict[str, float]:
-    """The bytes shuffled, and in the heaviest stage, the total task time over the longest task's."""
+    """The `balance` is the heaviest stage's total task time over its longest task's."""
     stages, shuffled = defaultdict(list), 0
     with log.open() as lines:
         for task in (json.loads(line) for line in lines if line.startswith('{"Event":"SparkListenerTaskEnd"')):
             stages[task["Stage ID"]].append(task["Task Metrics"]["Executor Run Time"])
             shuffled += task["Task Metrics"]["Shuffle Write Metrics"]["Shuffle Bytes Written"]
-    heaviest = max(stages.values(), key=sum)
-    return {"shuffle_gb": shuffled / 1e9, "balance": sum(heaviest) / max(heaviest)}
+    heaviest, longest = max(stages.values(), key=sum), max(map(max, stages.values()))
+    return {"shuffle_gb": shuffled / 1e9, "balance": sum(heaviest) / max(heaviest), "longest_task": longest / 1000}

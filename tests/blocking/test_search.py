@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from hybridsim_spark import RunError, planner
+from hybridsim_spark.blocking.buckets import BucketJoin
 from hybridsim_spark.pipeline import Inputs
 from scripts.bench.generate import generate
 from tests.graphs import Graph, frame, prepared, rows_of
@@ -139,6 +140,63 @@ def test_equal_contents_and_a_hub_fill_every_list(spark, content, kind):
 
     assert (result.notes["rows"], result.notes["recall"], result.notes["lsh"]["rounds"]) == (3 * size, 1, 1)
     np.testing.assert_allclose(table_of(job, result).combined, 1)
+
+
+def test_central_targets_find_the_matches_on_common_tokens(spark):
+    """Rare tokens fill the buckets, but a few vertices that hold most of the common ones are everyone's best."""
+    random, size = np.random.default_rng(0), 2000
+    contents = [
+        [*random.choice(30, 8, replace=False).tolist(), *range(100 + i // 2 * 8, 108 + i // 2 * 8)] for i in range(size)
+    ]
+    contents[:20] = [random.choice(30, 20, replace=False).tolist() for _ in range(20)]
+    graph = Graph(list(range(size)), contents, [(0, 1)])
+    job, bags = in_process(graph.job(spark, method="lsh", top_k=3, task_memory=1)), sparse.csr_array(counts(contents))
+    shared = (bags @ bags.T).toarray()
+
+    result = job.table("combined")
+
+    first, second, *_ = result.notes["lsh"]["passes"]
+    assert (first["recall"] < 0.6, second["name"], second["recall"] > 0.9) == (True, "central targets", True)
+    oracle = graph.oracle(shared / (np.add.outer(*[shared.diagonal()] * 2) - shared))
+    assert oracle.recall(table_of(job, result), top_k=3) >= 0.95
+
+
+def test_champions_join_every_piece_of_a_bucket(spark):
+    """All share one token and no other, so the three shortest are everyone's best."""
+    size = 2000
+    contents = [[0, *range(10 * i, 10 * i + (1 if 0 < i < 4 else 6))] for i in range(1, size + 1)]
+    job = in_process(Graph(list(range(size)), contents, [(8, 9)]).job(spark, method="lsh", top_k=2))
+
+    notes = job.table("content").notes
+
+    assert notes["lsh"]["passes"] == [{"name": "heavy tokens", "recall": 1}]
+
+
+@pytest.mark.parametrize(
+    ("content", "kind", "settings"),
+    [
+        (lambda i: [0, 1 + i // 2], "array<int>", {}),
+        (lambda i: [1, 2, 3], "array<int>", {"top_k": 2, "threshold": 0.9}),
+        (lambda i: [0.6, 0.8], "array<double>", {}),
+    ],
+    ids=["one token in all", "equal sets", "equal vectors"],
+)
+def test_a_giant_bucket_is_shared_among_the_tasks(spark, monkeypatch, content, kind, settings):
+    size, loads, propose = 4000, [], BucketJoin.propose
+    monkeypatch.setattr(planner, "GIANT_BUCKET", 100)
+    monkeypatch.setattr(planner, "largest_cell", lambda *_: 64)
+    monkeypatch.setattr(planner, "bucket_tasks", lambda *_: 200)
+
+    def counted(join, shard, batches):
+        loads.append(sum(map(len, batches)))
+        return propose(join, shard, batches)
+
+    monkeypatch.setattr(BucketJoin, "propose", counted)
+    graph = Graph(list(range(size)), list(map(content, range(size))), [(0, 1)], kind)
+    job = in_process(graph.job(spark, method="lsh", **{"top_k": 2} | settings))
+
+    assert job.table("content").notes["recall"] == 1
+    assert max(loads) < max(size / 4, sum(loads) / 40)
 
 
 def test_the_exact_method_runs_where_it_is_quicker(graph, monkeypatch):

@@ -12,20 +12,24 @@ import pandas as pd
 import pyspark
 import pytest
 
+from hybridsim_spark import hybrid_similarity
 from tests.command import ROOT, process, report, table
 from tests.deployment.conftest import free_port, started, wait_until
+from tests.graphs import rows_of
 
 SPARK = Path(pyspark.__file__).parent
 VARIABLES = {"SPARK_HOME": str(SPARK), "PYSPARK_DRIVER_PYTHON": sys.executable}
 LIBRARY_CALL = """
-import json, sys
+import json, logging, sys
 from pyspark.sql import SparkSession
 from hybridsim_spark import hybrid_similarity
 
-graph, output, settings = sys.argv[1:]
-spark = SparkSession.builder.config(map=json.loads(settings)).getOrCreate()
+graph, output, config, settings = sys.argv[1:]
+logging.basicConfig(level=logging.INFO)
+spark = SparkSession.builder.config(map=json.loads(config)).getOrCreate()
 tables = [spark.read.parquet(f"{graph}/{name}.parquet") for name in ("vertices", "edges")]
-hybrid_similarity(*tables, content="words", task_memory=4).toPandas().to_parquet(f"{output}/combined")
+found = hybrid_similarity(*tables, content="words", task_memory=4, **json.loads(settings))
+found.toPandas().to_parquet(f"{output}/combined")
 """
 SMALL = {"spark.executor.memory": "1g", "spark.sql.shuffle.partitions": "2", "spark.ui.enabled": "false"}
 
@@ -70,6 +74,12 @@ def submit(url, folder, *flags):
     return [SPARK / "bin/spark-submit", *options, ROOT / "jobs/similarity.py", *flags]
 
 
+def kill_in_mid_task(worker):
+    (executor,) = (child for child in worker.children() if child.name() == "java")
+    wait_until(lambda: any(child.status() == "running" for child in executor.children(recursive=True)))
+    executor.kill()
+
+
 def test_spark_submit_survives_the_loss_of_an_executor(cluster, flags, local_rows, tmp_path):
     (url, workers), log, output = cluster, tmp_path / "log", tmp_path / "out"
     python = python_without(tmp_path / "python", "hybridsim")
@@ -78,9 +88,7 @@ def test_spark_submit_survives_the_loss_of_an_executor(cluster, flags, local_row
 
     with started(command, log, **VARIABLES | {"PYSPARK_PYTHON": python, "PYSPARK_DRIVER_PYTHON": python}) as job:
         wait_until(lambda: "combined: " in log.read_text() or job.poll() is not None)
-        (executor,) = (child for child in workers[0].children() if child.name() == "java")
-        wait_until(lambda: any(child.status() == "running" for child in executor.children(recursive=True)))
-        executor.kill()  # in the middle of a Python task
+        kill_in_mid_task(workers[0])
         assert job.wait(600) == 0, log.read_text()
 
     assert "Lost executor" in log.read_text()
@@ -93,9 +101,27 @@ def test_a_library_call_ships_the_package(cluster, graph, local_rows, tmp_path):
     settings = json.dumps(SMALL | {"spark.master": cluster[0]})
     python = python_without(tmp_path / "python", "hybridsim")
 
-    process(sys.executable, "-c", LIBRARY_CALL, graph, tmp_path, settings, PYSPARK_PYTHON=python, **VARIABLES)
+    process(sys.executable, "-c", LIBRARY_CALL, graph, tmp_path, settings, "{}", PYSPARK_PYTHON=python, **VARIABLES)
 
     pd.testing.assert_frame_equal(table(tmp_path), local_rows, check_exact=True)
+
+
+def test_a_search_in_a_library_call_survives_the_loss_of_an_executor(spark, cluster, graph, tmp_path):
+    """With no folder, the stored tables are the executors' to keep."""
+    (url, workers), log, search = cluster, tmp_path / "log", {"method": "lsh", "bands": 8, "target_recall": 0.8}
+    arguments = graph, tmp_path, json.dumps(SMALL | {"spark.master": url}), json.dumps(search)
+
+    with started(
+        [sys.executable, "-c", LIBRARY_CALL, *arguments], log, PYSPARK_PYTHON=sys.executable, **VARIABLES
+    ) as job:
+        wait_until(lambda: "combined: heavy tokens" in log.read_text() or job.poll() is not None)
+        kill_in_mid_task(workers[0])
+        assert job.wait(600) == 0, log.read_text()
+
+    assert "Lost executor" in log.read_text()
+    tables = (graph / f"{name}.parquet" for name in ("vertices", "edges"))
+    undisturbed = hybrid_similarity(*tables, content="words", task_memory=4, **search)
+    pd.testing.assert_frame_equal(table(tmp_path), rows_of(undisturbed), check_exact=True)
 
 
 def test_a_dependency_that_the_executors_lack_is_named(cluster, flags, tmp_path):

@@ -5,14 +5,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
 from hybridsim_spark.arrays import frozen
 from hybridsim_spark.kernels import overlap, products
 from hybridsim_spark.kernels.averaging import blended_strips
 from hybridsim_spark.kernels.bags import Bags, SparseRows
 from hybridsim_spark.kernels.tiling import STRIP_ROWS, Tiling
-from hybridsim_spark.measures.products import SparseProduct, SparseRatio
+from hybridsim_spark.measures.products import SetRatio, SparseProduct, WeightedRatio
 from hybridsim_spark.measures.scorer import Neighborhoods, Space
+from hybridsim_spark.measures.vectors import WideEuclidean
 from tests.measures.formulas import counts, tanimoto
 from tests.oracle import cosines, jaccard, pairwise, unit
 
@@ -28,8 +30,8 @@ def case(documents, kind):
     if kind == "cosine":
         return SparseProduct(space, signed=False, longest=10), bags, cosines(rows)
     if kind == "tanimoto":
-        return SparseRatio(space), bags, pairwise(tanimoto, rows)
-    return SparseRatio(space), Bags(SparseRows.build(*bags.rows[:2]), bags.width), pairwise(jaccard, documents)
+        return WeightedRatio(space), bags, pairwise(tanimoto, rows)
+    return SetRatio(space), Bags(SparseRows.build(*bags.rows[:2]), bags.width), pairwise(jaccard, documents)
 
 
 def random_shares(size, seed):
@@ -74,6 +76,21 @@ def test_a_sweep_in_16_bits_is_a_tight_upper_bound(common, documents, kind, weig
     assert (found <= exact + 2e-4).all()
 
 
+@given(st.booleans(), st.sampled_from([0, 1e3, 1e9]), st.sampled_from([1e-120, 1, 1e120]), st.integers(0, 99))
+def test_distances_from_products_keep_their_digits(dense, offset, scale, seed):
+    random = np.random.default_rng(seed)
+    rows = (offset + random.standard_normal((70, 20))) * (random.random((70, 20)) < 0.9)
+    rows = scale * np.vstack([rows, rows[:5], rows[:5] * (1 + 1e-9), np.zeros((2, 20))])
+    scorer = WideEuclidean(Space("points" if dense else "tokens", 20, 20))
+    content, tiling = frozen(rows) if dense else Bags.of(sparse.csr_array(rows)), Tiling(len(rows), len(rows))
+
+    for found in (
+        scorer.matrix(content, content),
+        assembled(tiling, scorer.strips(content, content, tiling, np.float64)),
+    ):
+        np.testing.assert_allclose(found, cdist(rows, rows), rtol=1e-10)
+
+
 @pytest.mark.parametrize("triangle", [False, True])
 def test_the_inverted_index_is_followed_from_strip_to_strip(triangle):
     size = 2 * STRIP_ROWS + 100
@@ -89,7 +106,7 @@ def test_the_inverted_index_is_followed_from_strip_to_strip(triangle):
 @pytest.mark.parametrize("shared", [255, 256, 300, 100_000, 2 * overlap.TABLE_LINES])
 def test_no_counter_overflows(shared):
     bags = Bags(SparseRows.build(np.cumsum([0, shared, shared + 7, 1]), np.r_[:shared, : shared + 7, 0]), shared + 7)
-    scorer, expected = SparseRatio(Space("sets", bags.width, shared)), shared / (shared + 7)
+    scorer, expected = SetRatio(Space("sets", bags.width, shared)), shared / (shared + 7)
     around, (first, second) = Neighborhoods(bags, sparse.csr_array(np.eye(3)[[1, 0, 2]])), frozen([[0], [1]], np.int32)
 
     assert scorer.matrix(bags, bags)[0, 1] == expected

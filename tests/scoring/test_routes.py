@@ -73,9 +73,9 @@ def vectors(spark):
 
 
 def distances(spark):
-    graph = vector_graph(SIZE, seed=1)
-    job = graph.job(spark, measure="euclidean", task_memory=0.06, **SOME)
-    return Case(job, graph.oracle(cdist(graph.contents, graph.contents), distance=True), 2.2, SOME)
+    graph = vector_graph(SIZE, seed=1, width=16)
+    job = graph.job(spark, measure="euclidean", task_memory=0.1, **SOME)
+    return Case(job, graph.oracle(cdist(graph.contents, graph.contents), distance=True), 4.6, SOME)
 
 
 @pytest.fixture(scope="module")
@@ -115,7 +115,7 @@ def test_every_route(case, name, monkeypatch):
     selection = Selection(table, weight, case.job.distance, k, case.threshold if limited else None)
     oracle = replace(case.oracle, content_weight=weight)
     plans = [(route, False) for route in routes_of(case.job, selection)]
-    plans += [("sweep*", True)] * (name == "top" and not case.job.graph.scorer.linear)
+    plans += [("sweep*", True)] * (name == "top" and planner.caching_seconds(case.job.graph) < np.inf)
 
     for route, cached in plans:
         rows = by_route(case.job, selection, route, monkeypatch, cached=cached)
