@@ -50,11 +50,12 @@ EXACT_IN_A_SEARCH = 0.5  # the share of a search's time that making the affected
 # The approximate method
 AUDITED, MOST_AUDITED, AUDIT_SHARE = 400, 2000, 0.04  # sources at first: more while they add this little to the time
 SKETCH = 64  # tokens
-BUCKETS, PROBES, INNER_PROBES = 8, 6, 2  # that a vertex joins: heavy tokens; cells; cells within a large cell
+BUCKETS, PROBES, INNER_PROBES = 10, 6, 2  # that a vertex joins: heavy tokens; cells; cells within a large cell
 LARGEST_BUCKET, USEFUL_HOLDERS = 2.5, 400  # members, for each root of the vertices; holders of a token
 GIANT_BUCKET = 100_000  # members: a bucket of twice as many is shared among tasks
 CHAMPIONS = 64  # of a token, that join every piece of its bucket
-CANDIDATES, KEPT = 2.4, 1.3  # for each partner that is wanted: those scored exactly, and those kept from one bucket
+CANDIDATES = 2.4  # that are scored exactly, for each partner that is wanted
+KEPT = {False: 1.1, True: 1.3}  # and that are kept from one bucket of tokens, or one cell, which holds most partners
 CELL, LEAF, LARGEST_LEAF = 100, 2000, 8192  # vertices: least for a centre; in a cell within a cell; most to compare
 LEAVES = 3  # of each candidate's neighbours, that the neighbor table tries too
 # From each quantile of need on, the central targets that a source meets, as a multiple of the mean.
@@ -323,7 +324,7 @@ def effort(graph: Graph, selection: Selection, partners: int, round: int, settin
     largest = math.ceil(LARGEST_BUCKET * graph.size**0.5) * min(growth, 2)
     if selection.k:
         wanted = (partners + 4) / 1.4  # a short list needs relatively more
-        depth = math.ceil(KEPT * wanted * growth**0.5)
+        depth = math.ceil(max(KEPT[space.dense] for space in graph.scorer.spaces) * wanted * growth**0.5 - 1e-9)
         candidates = math.ceil(CANDIDATES * wanted * growth * further)
     else:
         candidates = depth = min(max(partners, 16), 256) * growth

@@ -163,9 +163,7 @@ def sparse_million(folder: Path) -> Figures:
 
 
 def ten_million(folder: Path) -> Figures:
-    for size in (1_000_000, 10_000_000):
-        flags = "--content=words", "--measure=tfidf", *LSH
-        yield {"vertices": size} | hybridsim(generated(folder, size), *flags, events=True)
+    yield hybridsim(generated(folder, 10_000_000), "--content=words", "--measure=tfidf", *LSH, events=True)
 
 
 def real_lsh(folder: Path) -> Figures:
