@@ -14,7 +14,7 @@ from hybridsim_spark.kernels.bags import Bags, SparseRows
 from hybridsim_spark.kernels.buckets import heaviest, push_buckets
 from hybridsim_spark.kernels.hashing import min_hash_keys
 from hybridsim_spark.kernels.lanes import WIDTH
-from hybridsim_spark.kernels.overlap import LaneTable
+from hybridsim_spark.kernels.overlap import PRODUCT, RATIO, LaneTable
 from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.kernels.topk import Heaps
 from hybridsim_spark.measures.scorer import Space
@@ -78,7 +78,7 @@ class HeavyTokens(Blocking):
         return Members(tokens[chosen], place.view(np.int64), numbers[rows], weights[chosen])
 
     def compare(self, numbers: Ints, bounds: Ints, join: BucketJoin) -> Iterator[tuple[Ints, Heaps]]:
-        yield numbers, _best(self._rows(numbers), np.ones(len(numbers)), False, numbers, bounds, join)
+        yield numbers, _best(self._rows(numbers), np.ones(len(numbers)), PRODUCT, numbers, bounds, join)
 
     def proxies(self, src: Ints, dst: Ints) -> Floats:
         return self._rows(src).matrix().multiply(self._rows(dst).matrix()).sum(axis=1)
@@ -115,15 +115,15 @@ class MinHashBands(Blocking):
 
     def compare(self, numbers: Ints, bounds: Ints, join: BucketJoin) -> Iterator[tuple[Ints, Heaps]]:
         sets: Bags = self.graph.content[numbers]
-        yield numbers, _best(sets, sets.squares, True, numbers, bounds, join)
+        yield numbers, _best(sets, sets.squares, RATIO, numbers, bounds, join)
 
     def proxies(self, src: Ints, dst: Ints) -> Floats:
         scores = content_scores(self.graph, self.graph.content, src, dst)
         return 1 - scores if self.graph.scorer.distance else scores
 
 
-def _best(rows: Bags, squares: Floats, ratio: bool, numbers: Ints, bounds: Ints, join: BucketJoin) -> Heaps:
+def _best(rows: Bags, squares: Floats, kind: int, numbers: Ints, bounds: Ints, join: BucketJoin) -> Heaps:
     roles, table = join.rules.roles(numbers), LaneTable.empty(rows, rows, WIDTH * rows.lengths.max(), WIDTH, np.float32)
     heaps = join.heaps(roles.is_source)
-    push_buckets(rows.rows, squares, bounds, ratio, table, roles, heaps)
+    push_buckets(rows.rows, squares, bounds, kind, table, roles, heaps)
     return heaps

@@ -12,7 +12,7 @@ from hybridsim_spark.kernels.topk import Heaps, Roles, push_strip
 
 @kernel
 def push_buckets(
-    rows: SparseRows, squares: Floats, bounds: Ints, ratio: bool, loaded: LaneTable, roles: Roles, heaps: Heaps
+    rows: SparseRows, squares: Floats, bounds: Ints, kind: int, loaded: LaneTable, roles: Roles, heaps: Heaps
 ) -> None:
     """Push the product, or ratio, of each pair of rows between two bounds onto the heaps of both."""
     strip = np.empty((np.diff(bounds).max(), WIDTH), np.float32)
@@ -22,7 +22,7 @@ def push_buckets(
             members = np.arange(start, min(start + WIDTH, stop), dtype=np.int32)
             load_rows(rows, squares, members, loaded)
             for row in range(start, stop):
-                store(strip, (row - start) * WIDTH, score_wide(rows, row, squares[row], loaded, ratio))
+                store(strip, (row - start) * WIDTH, score_wide(rows, row, squares[row], loaded, kind))
             clear_rows(rows, members, loaded)
             push_strip(strip[: stop - start], start, len(members), roles, heaps, start, roles, heaps, True)
 

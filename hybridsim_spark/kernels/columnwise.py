@@ -10,6 +10,12 @@ CHUNK = 256  # right-hand rows at a time, transposed, so that the inner loop is 
 CANCELLED = 1e-4  # a difference under this share of its terms has lost four digits
 
 
+@inlined
+def power(x: float, p: float) -> float:
+    """The general case costs twenty times as much as the common ones."""
+    return x * x * x if p == 3 else (x * x) * (x * x) if p == 4 else x**p
+
+
 @kernel
 def dense_distances(left: Floats, right: Floats, p: float) -> Floats:
     """L_p distances, from the differences: expanding the square would lose large, close vectors."""
@@ -30,12 +36,13 @@ def dense_distances(left: Floats, right: Floats, p: float) -> Floats:
             largest[:] = 0
             for column in range(len(chunk)):
                 for i in range(len(total)):
-                    largest[i] = max(largest[i], abs(left[row, column] - chunk[column, i]))
+                    gap = abs(left[row, column] - chunk[column, i])
+                    largest[i] = gap if gap > largest[i] else largest[i]
+            for column in range(len(chunk) if p < np.inf else 0):
+                for i in range(len(total)):
+                    # Relative to the largest gap, so that a high power cannot overflow.
+                    total[i] += power(abs(left[row, column] - chunk[column, i]) / (largest[i] + (largest[i] == 0)), p)
             for i in range(len(total)):
-                if p < np.inf and largest[i] > 0:
-                    for column in range(len(chunk)):
-                        # Relative to the largest gap, so that a high power cannot overflow.
-                        total[i] += (abs(left[row, column] - chunk[column, i]) / largest[i]) ** p
                 total[i] = largest[i] * total[i] ** (1 / p) if p < np.inf else largest[i]
     return out
 
@@ -50,15 +57,15 @@ def as_ratios(dots: Floats, left_squares: Floats, right_squares: Floats) -> None
 
 
 @kernel
-def as_distances(dots: Floats, left_squares: Floats, right_squares: Floats) -> int:
-    """Turn x·y into ‖x − y‖, or into −1 where the subtraction would lose too many digits. Count those."""
+def as_distances(shared: Floats, left_totals: Floats, right_totals: Floats, root: bool) -> int:
+    """Turn s into a + b − 2 s, or its root; or into −1 where the subtraction loses too many digits. Count those."""
     lost = 0
-    for row in range(len(left_squares)):
-        for other in range(len(right_squares)):
-            both = left_squares[row] + right_squares[other]
-            square = both - 2 * dots[row, other]
-            dots[row, other] = np.sqrt(square) if square >= CANCELLED * both else -1.0
-            lost += not square >= CANCELLED * both
+    for row in range(len(left_totals)):
+        for other in range(len(right_totals)):
+            both = left_totals[row] + right_totals[other]
+            rest = both - 2 * shared[row, other]
+            shared[row, other] = (np.sqrt(rest) if root else rest) if rest >= CANCELLED * both else -1.0
+            lost += not rest >= CANCELLED * both
     return lost
 
 
@@ -74,7 +81,7 @@ def _gaps(left: SparseRows, row: int, right: SparseRows, other: int, p: float, s
         if p == np.inf:
             total = max(total, gap)
         else:
-            total += gap if p == 1 else gap * gap if p == 2 else (gap / scale) ** p
+            total += gap if p == 1 else gap * gap if p == 2 else power(gap / scale, p)
     return total
 
 

@@ -3,8 +3,6 @@
 A few rows are loaded, one to a SIMD lane, into a table with a line for each token that they hold.
 Adding up the lines of another row's tokens then gives its inner product with all of them. The cost
 does not depend on how common the tokens are, as it would with an inverted index.
-
-With `ratio`, the score is x·y / (x·x + y·y − x·y): Tanimoto, and Jaccard on sets. Empty rows score 0.
 """
 
 from collections.abc import Iterator
@@ -15,13 +13,16 @@ import numpy as np
 from hybridsim_spark.arrays import Floats, Ints, spans
 from hybridsim_spark.kernels.bags import Bags, SparseRows
 from hybridsim_spark.kernels.jit import inlined, kernel
-from hybridsim_spark.kernels.lanes import WIDTH, aligned_zeros, like, load, prefetch, store
+from hybridsim_spark.kernels.lanes import WIDTH, aligned_zeros, capped, like, load, prefetch, store
 from hybridsim_spark.kernels.tiling import STRIP_ROWS, Tiling
 
 NARROW = 16  # lanes for one vertex and its neighbours
 TABLE_LINES = 1 << 17  # long rows are loaded fewer at a time, to bound the table
 MOST_IN_A_BYTE = 255
 AHEAD = 16  # how far ahead random reads are announced
+
+# The kinds of score: x·y; x·y / (x·x + y·y − x·y), which is 0 for empty rows; and Σ min(xᵢ, yᵢ) of positive weights.
+PRODUCT, RATIO, INTERSECTION = range(3)
 
 
 class LaneTable(NamedTuple):
@@ -37,11 +38,11 @@ class LaneTable(NamedTuple):
         return cls(table, np.zeros(known, np.int32), np.ones(lanes, dtype))
 
 
-def matrix(left: Bags, right: Bags, ratio: bool) -> Floats:
+def matrix(left: Bags, right: Bags, kind: int) -> Floats:
     """Score all (m, n) pairs."""
     scores, chunks = np.empty((len(left), len(right))), list(spans(right.lengths, TABLE_LINES, WIDTH))
     for chunk, table in zip(chunks, _tables(right, chunks, left, np.float64), strict=True):
-        _score_rows(left.rows, left.squares, 0, table, ratio, scores, chunk.start)
+        _score_rows(left.rows, left.squares, 0, table, kind, scores, chunk.start)
     return scores
 
 
@@ -51,7 +52,7 @@ def ratio_strips(queries: Bags, targets: Bags, tiling: Tiling, dtype: type) -> I
     tables = _tables(queries, [chunk for chunk, _ in tiling.chunks()], targets, dtype)
     for (_, strips), table in zip(tiling.chunks(), tables, strict=True):
         for span in strips:
-            _score_rows(targets.rows, targets.squares, span.start, table, True, out[: span.stop - span.start], 0)
+            _score_rows(targets.rows, targets.squares, span.start, table, RATIO, out[: span.stop - span.start], 0)
             yield out[: span.stop - span.start]
 
 
@@ -60,7 +61,7 @@ def pair_means(queries: Bags, query_rows: Ints, content: Bags, shares: SparseRow
     table = LaneTable.empty(queries, content, max(TABLE_LINES, content.lengths.max(initial=0)), NARROW, np.float64)
     out = np.zeros((2, len(targets)))
     _score_pairs(
-        queries.rows, queries.squares, query_rows, content.rows, content.squares, shares, targets, True, table, *out
+        queries.rows, queries.squares, query_rows, content.rows, content.squares, shares, targets, RATIO, table, *out
     )
     return out
 
@@ -106,21 +107,24 @@ def _scorer(width: int) -> Any:
     """Make the function that scores one row against `width` loaded ones."""
 
     @inlined
-    def score(rows: SparseRows, row: int, square: float, loaded: LaneTable, ratio: bool) -> Any:
+    def score(rows: SparseRows, row: int, square: float, loaded: LaneTable, kind: int) -> Any:
         table, lines, lane_squares = loaded
         dot = like(load(table, 0, width), lane_squares)
         start, stop = rows.bounds[row], rows.bounds[row + 1]
         if rows.values.size:
             for entry in range(np.uint64(start), np.uint64(stop)):
-                line = load(table, lines[np.uint32(rows.columns[entry])] * width, width)
-                dot = dot + like(line, lane_squares) * rows.values[entry]
+                line = like(load(table, lines[np.uint32(rows.columns[entry])] * width, width), lane_squares)
+                if kind == INTERSECTION:
+                    dot = dot + capped(line, rows.values[entry])
+                else:
+                    dot = dot + line * rows.values[entry]
         else:
             while start < stop:
                 count = load(table, 0, width)
                 for entry in range(np.uint64(start), np.uint64(min(start + MOST_IN_A_BYTE, stop))):
                     count = count + load(table, lines[np.uint32(rows.columns[entry])] * width, width)
                 dot, start = dot + like(count, lane_squares), start + MOST_IN_A_BYTE
-        return dot / (load(lane_squares, 0, width) + square - dot) if ratio else dot
+        return dot / (load(lane_squares, 0, width) + square - dot) if kind == RATIO else dot
 
     return score
 
@@ -130,12 +134,12 @@ score_wide, _score_narrow = _scorer(WIDTH), _scorer(NARROW)
 
 @kernel
 def _score_rows(
-    rows: SparseRows, squares: Floats, first: int, loaded: LaneTable, ratio: bool, out: Floats, column: int
+    rows: SparseRows, squares: Floats, first: int, loaded: LaneTable, kind: int, out: Floats, column: int
 ) -> None:
     """Score the rows from `first` on, into `out` from `column` on. Spare lanes land where the next chunk will write."""
     spare, room = np.empty(WIDTH, out.dtype), out.shape[1] - column
     for row in range(len(out)):
-        scores = score_wide(rows, first + row, squares[first + row], loaded, ratio)
+        scores = score_wide(rows, first + row, squares[first + row], loaded, kind)
         if room >= WIDTH:
             store(out, row * out.shape[1] + column, scores)
         else:
@@ -147,7 +151,7 @@ def _score_rows(
 @kernel
 def _score_pairs(
     queries: SparseRows, query_squares: Floats, query_rows: Ints, rows: SparseRows, squares: Floats,
-    neighbours: SparseRows, targets: Ints, ratio: bool, loaded: LaneTable, own: Floats, means: Floats,
+    neighbours: SparseRows, targets: Ints, kind: int, loaded: LaneTable, own: Floats, means: Floats,
 ) -> None:  # fmt: skip
     """Load each target with its neighbours once, for all the queries that are paired with it."""
     members, shares, scores = np.empty(NARROW, np.int32), np.zeros(NARROW), np.empty(NARROW)
@@ -174,7 +178,7 @@ def _score_pairs(
                 prefetch(query_squares, query_rows[min(pair + AHEAD, len(query_rows) - 1)])
                 _prefetch_row(queries, query_rows[min(pair + AHEAD // 4, len(query_rows) - 1)])
                 row = query_rows[pair]
-                store(scores, 0, _score_narrow(queries, row, query_squares[row], loaded, ratio))
+                store(scores, 0, _score_narrow(queries, row, query_squares[row], loaded, kind))
                 if first == itself:
                     own[pair] = scores[0]
                 mean = 0.0

@@ -4,7 +4,7 @@ import numpy as np
 
 from hybridsim_spark.arrays import Floats, Ints
 from hybridsim_spark.kernels.bags import SparseRows
-from hybridsim_spark.kernels.columnwise import sparse_distance
+from hybridsim_spark.kernels.columnwise import power, sparse_distance
 from hybridsim_spark.kernels.jit import kernel, reassociating
 
 
@@ -25,7 +25,7 @@ def dense_distances(left: Floats, left_rows: Ints, right: Floats, right_rows: In
             for i in range(len(x)):
                 largest = max(largest, abs(x[i] - y[i]))
             for i in range(len(x) if p < np.inf and largest > 0 else 0):
-                total += (abs(x[i] - y[i]) / largest) ** p
+                total += power(abs(x[i] - y[i]) / largest, p)
             out[pair] = largest * total ** (1 / p)
     return out
 

@@ -12,11 +12,12 @@ from scipy.sparse.linalg import svds
 from hybridsim_spark.arrays import Floats, Ints, draws
 from hybridsim_spark.errors import InputError
 from hybridsim_spark.measures.base import Statistics, Survey
+from hybridsim_spark.measures.distances import lp_distance
 from hybridsim_spark.measures.features import WeightedMeasure, Weighting
 from hybridsim_spark.measures.integers import Expectation
 from hybridsim_spark.measures.products import DenseProduct, as_columns, inverse_roots, rectangle, squares_of
 from hybridsim_spark.measures.scorer import Scorer, Space
-from hybridsim_spark.measures.vectors import lp_distance, scaled_columns
+from hybridsim_spark.measures.vectors import scaled_columns
 from hybridsim_spark.settings import setting
 from hybridsim_spark.storage import Part, StoredTable
 

@@ -12,11 +12,14 @@ import pyarrow as pa
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from hybridsim_spark.arrays import Floats, Ints, groups
+from hybridsim_spark.arrays import Floats, Ints, frozen, groups
 from hybridsim_spark.errors import InputError
+from hybridsim_spark.kernels import traversal
+from hybridsim_spark.kernels.bags import SparseRows
+from hybridsim_spark.kernels.lanes import WIDTH, aligned_zeros
 from hybridsim_spark.measures.base import ByNumber, Cells, Form, Measure, Parsed, Statistics, Survey
 from hybridsim_spark.measures.pairwise import Pairwise
-from hybridsim_spark.measures.scorer import MATRIX_CELLS, Scorer
+from hybridsim_spark.measures.scorer import Scorer
 from hybridsim_spark.measures.vectors import Encoder, TfIdf
 from hybridsim_spark.settings import setting
 from hybridsim_spark.storage import StoredTable, flatten
@@ -92,7 +95,6 @@ class _Walk(Pairwise):
 
     def __init__(self, statistics: Statistics) -> None:
         self.edges = statistics.tables["edges"]
-        self.step = max(1, min(128, MATRIX_CELLS // len(self.edges)))
 
     def pack(self, rows: pa.RecordBatch) -> Ints:
         return rows["number"].to_numpy()
@@ -100,21 +102,21 @@ class _Walk(Pairwise):
     def matrix(self, left: Ints, right: Ints) -> Floats:
         if len(right) < len(left):
             return np.ascontiguousarray(self.matrix(right, left).T)
-        rows = [self._from(left[start : start + self.step])[:, right] for start in range(0, len(left), self.step)]
+        rows = [self._from(left[start : start + WIDTH])[:, right] for start in range(0, len(left), WIDTH)]
         return np.vstack([np.empty((0, len(right))), *rows])
 
     def paired(self, left: Ints, left_rows: Ints, right: Ints, right_rows: Ints) -> Floats:
         sides = (np.unique(numbers, return_inverse=True) for numbers in (left[left_rows], right[right_rows]))
         (starts, rows), (ends, columns) = sorted(sides, key=lambda side: len(side[0]))
         scores = np.empty(len(rows))
-        for turn, pairs in groups(rows // self.step):
-            found = self._from(starts[turn * self.step : (turn + 1) * self.step])
-            scores[pairs] = found[rows[pairs] % self.step, ends[columns[pairs]]]
+        for turn, pairs in groups(rows // WIDTH):
+            found = self._from(starts[turn * WIDTH : (turn + 1) * WIDTH])
+            scores[pairs] = found[rows[pairs] % WIDTH, ends[columns[pairs]]]
         return scores
 
     @abstractmethod
     def _from(self, starts: Ints) -> Floats:
-        """Return (starts, all vertices) scores."""
+        """Return (starts, all vertices) scores, for at most WIDTH starts."""
 
 
 @dataclass(frozen=True)
@@ -161,6 +163,8 @@ class _Dijkstra(_Walk):
         return _adjacency(self.edges, "length")
 
     def _from(self, starts: Ints) -> Floats:
+        if (self.graph.data == 1).all():
+            return traversal.hops(SparseRows.of(self.graph), frozen(starts, np.int32), float(self.unreachable))
         return np.nan_to_num(csgraph.dijkstra(self.graph, indices=starts), posinf=self.unreachable)
 
 
@@ -179,30 +183,29 @@ class _Restarts(_Walk):
 
     def __init__(self, statistics: Statistics, restart: float) -> None:
         super().__init__(statistics)
-        self.restart, self.nanoseconds = restart, 200 + 30 * statistics.values["degree"]
+        self.restart, self.nanoseconds = restart, 60 + 10 * statistics.values["degree"]
 
     @cached_property
-    def walk(self) -> tuple[sparse.csr_array, Floats]:
+    def walk(self) -> tuple[SparseRows, Floats]:
         """G, whose columns are the steps that go on, and the degrees."""
         weights = _adjacency(self.edges, "weight")
         weights = weights.maximum(weights.T)
         weights = weights + sparse.diags_array((weights.sum(axis=1) == 0) * 1.0)  # with no edge, a walk stays
         degrees = weights.sum(axis=1)
-        return sparse.csr_array(sparse.diags_array((1 - self.restart) / degrees) @ weights).T.tocsr(), degrees
+        return SparseRows.of((sparse.diags_array((1 - self.restart) / degrees) @ weights).T.tocsr()), degrees
 
     def _from(self, starts: Ints) -> Floats:
         """Solve x = Gx + restart·e by Chebyshev iteration: G's eigenvalues are real and within ±(1 − restart)."""
-        (graph, degrees), radius = self.walk, 1 - self.restart
+        (steps, degrees), radius = self.walk, 1 - self.restart
         rate = max(radius / (1 + math.sqrt(1 - radius**2)), 1e-6)
         seeds = starts, np.arange(len(starts))
-        before = np.zeros((len(degrees), len(starts)))
-        visits = before.copy()
+        before, visits = (aligned_zeros(len(degrees), WIDTH, np.float64) for _ in range(2))
         visits[seeds] = self.restart
         pace = 2.0
         for _ in range(math.ceil(math.log(1e-13) / math.log(rate))):
             pace = 1 / (1 - radius**2 * pace / 4)
-            stepped = graph @ visits
-            stepped[seeds] += self.restart
-            before, visits = visits, before + pace * (stepped - before)
+            traversal.extrapolate(steps, visits, pace, before)
+            before[seeds] += pace * self.restart
+            before, visits = visits, before
         # On an undirected graph, the way back is the way there times the ratio of the degrees.
-        return np.maximum(visits.T, 0) * (1 + degrees[starts, None] / degrees) / 2
+        return np.maximum(visits.T[: len(starts)], 0) * (1 + degrees[starts, None] / degrees) / 2

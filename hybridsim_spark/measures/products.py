@@ -90,7 +90,7 @@ class SetRatio(VectorScorer):
         self.nanoseconds = 0.8 + space.entries / 40
 
     def matrix(self, left: Bags, right: Bags) -> Floats:
-        return overlap.matrix(left, right, True)
+        return overlap.matrix(left, right, overlap.RATIO)
 
     def strips(self, queries: Bags, targets: Bags, tiling: Tiling, dtype: type) -> Iterator[Floats]:
         return overlap.ratio_strips(queries, targets, tiling, dtype)
@@ -112,7 +112,7 @@ class SparseProduct(VectorScorer):
         self.nanoseconds = 0.8 + space.entries / 40
 
     def matrix(self, left: Bags, right: Bags) -> Floats:
-        return overlap.matrix(left, right, False)
+        return overlap.matrix(left, right, overlap.PRODUCT)
 
     def vectors(self, content: Bags, *, unit: bool = True) -> list[Matrix]:
         return [content.matrix()]
@@ -203,7 +203,7 @@ class OfProducts(VectorScorer):
         """Turn the products of all pairs into their scores, in place. There may be spare columns."""
 
     def matrix(self, left: Content, right: Content) -> Floats:
-        dots = overlap.matrix(left, right, False) if isinstance(left, Bags) else left @ right.T
+        dots = overlap.matrix(left, right, overlap.PRODUCT) if isinstance(left, Bags) else left @ right.T
         self.finish(dots, left, right, (_squares(left), _squares(right)))
         return dots
 

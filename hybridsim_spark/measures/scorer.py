@@ -58,7 +58,7 @@ class Scorer(ABC):
     best: float | None = None  # the closest score that there can be, if that is known
     nanoseconds = 10.0  # roughly what one score costs, for the planner
     by_rows = False  # one score costs as much as a vertex's whole row
-    reproducible = True  # `matrix` gives a pair the same bits in any block, so its scores may be cached and written
+    reproducible = True  # `matrix` has full precision, the same in any block, so its scores may be cached and written
     components: Ints | None = None  # by vertex: no top-k pairs vertices that differ in this
 
     spaces: tuple[Space, ...] = ()  # one for each matrix that `vectors` returns

@@ -1,5 +1,6 @@
 """Similarities that another tool has computed."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -21,7 +22,9 @@ from hybridsim_spark.arrays import (
 )
 from hybridsim_spark.errors import InputError
 from hybridsim_spark.graph.vertices import Vertices
+from hybridsim_spark.kernels import products
 from hybridsim_spark.kernels.bags import Bags, SparseRows
+from hybridsim_spark.kernels.tiling import Tiling
 from hybridsim_spark.measures.base import LARGEST_NUMBER, ByNumber, Statistics, Survey
 from hybridsim_spark.measures.pairwise import Pairwise
 from hybridsim_spark.measures.scorer import Scorer
@@ -117,7 +120,7 @@ class _Lookup(Pairwise):
     """A vertex's content is its number, and its row of the table."""
 
     def __init__(self, size: int, entries: float) -> None:
-        self.size, self.nanoseconds = size, 5 + round(entries / size) / 4
+        self.size, self.nanoseconds = size, 1 + round(entries / size) / 20
 
     def pack(self, rows: pa.RecordBatch) -> Contents:
         scores = SparseRows.build(*flatten(rows["other"]), flatten(rows["score"])[1])
@@ -128,6 +131,12 @@ class _Lookup(Pairwise):
         scores = np.zeros((len(left), len(wanted) + 1))  # the last column takes the scores that are not wanted
         scores[owners(bounds), positions_in(wanted, others)] = values
         return scores[:, columns]
+
+    def strips(self, queries: Contents, targets: Contents, tiling: Tiling, dtype: type) -> Iterator[Floats]:
+        """A lookup is the product of a row with the target's unit vector."""
+        count = len(targets)
+        units = Bags(SparseRows.build(np.arange(count + 1), targets.parts[0]), self.size)
+        return products.strips(queries.parts[1].matrix(), units.matrix(), tiling, dtype)
 
     def paired(self, left: Contents, left_rows: Ints, right: Contents, right_rows: Ints) -> Floats:
         bounds, others, values = left.parts[1].rows

@@ -10,35 +10,29 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from hybridsim_spark.arrays import Floats, Ints, frozen
+from hybridsim_spark.arrays import Floats
 from hybridsim_spark.errors import InputError
-from hybridsim_spark.kernels import columnwise, paired
-from hybridsim_spark.kernels.bags import Bags, SparseRows
 from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.measures.base import Statistics, Survey
+from hybridsim_spark.measures.distances import lp_distance
 from hybridsim_spark.measures.features import TokenMeasure, WeightedMeasure, Weighting
-from hybridsim_spark.measures.pairwise import Pairwise
 from hybridsim_spark.measures.products import (
     DenseProduct,
-    OfProducts,
     SetRatio,
     SparseProduct,
-    VectorScorer,
     WeightedRatio,
     as_columns,
     inverse_roots,
-    product_nanoseconds,
     scaled,
     squares_of,
 )
-from hybridsim_spark.measures.scorer import Content, Neighborhoods, Scorer, Space
+from hybridsim_spark.measures.scorer import Scorer
 from hybridsim_spark.settings import setting
 
 if TYPE_CHECKING:
     from hybridsim_spark.graph.corpus import Corpus
 
 NEARLY_FULL = 0.95
-WIDE = 16  # columns, from which a matrix product is quicker than differences
 
 Encoder = Callable[[pa.RecordBatch], pa.RecordBatch]
 
@@ -116,49 +110,6 @@ class TfIdf(Cosine):
     """Cosine in which rare tokens weigh more."""
 
     idf: Literal["none", "log", "bm25"] = setting("log", "how much more a rare token weighs")
-
-
-class LpDistance(VectorScorer, Pairwise):
-    distance = True
-    best = 0.0
-
-    def __init__(self, p: float, space: Space) -> None:
-        super().__init__(space)
-        self.p = float(p)
-        self.nanoseconds = 5 + space.entries * ((0.2 if space.dense else 5) if p in (1, 2, math.inf) else 20)
-
-    def matrix(self, left: Content, right: Content) -> Floats:
-        if isinstance(left, Bags):
-            return columnwise.sparse_distances(left.rows, right.rows, self.p)
-        return columnwise.dense_distances(left, right, self.p)
-
-    def paired(self, left: Content, left_rows: Ints, right: Content, right_rows: Ints) -> Floats:
-        if isinstance(left, Bags):
-            return paired.sparse_distances(left.rows, left_rows, right.rows, right_rows, self.p)
-        return paired.dense_distances(frozen(left), left_rows, frozen(right), right_rows, self.p)
-
-    def pair_means(self, queries: Content, query_rows: Ints, targets: Neighborhoods, target_rows: Ints) -> Floats:
-        if self.p != 2 or not self.space.dense:
-            return super().pair_means(queries, query_rows, targets, target_rows)
-        shares = SparseRows.of(targets.shares)
-        return columnwise.pair_means(queries, query_rows, targets.content, shares, target_rows, False)
-
-
-class WideEuclidean(OfProducts, LpDistance):
-    """‖x − y‖² = x·x + y·y − 2 x·y. The few pairs that are too close for that are taken from their differences."""
-
-    def __init__(self, space: Space) -> None:
-        super().__init__(2, space)
-        self.nanoseconds = product_nanoseconds(space)
-
-    def finish(self, dots: Floats, left: Content, right: Content, squares: tuple[Floats, Floats]) -> None:
-        if columnwise.as_distances(dots, *squares):
-            rows, others = (frozen(places, np.int32) for places in np.nonzero(dots[:, : len(right)] < 0))
-            dots[rows, others] = self.paired(left, rows, right, others)
-
-
-def lp_distance(p: float, space: Space) -> LpDistance:
-    return WideEuclidean(space) if p == 2 and not (space.dense and space.width < WIDE) else LpDistance(p, space)
 
 
 @dataclass(frozen=True)

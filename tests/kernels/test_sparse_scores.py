@@ -12,9 +12,9 @@ from hybridsim_spark.kernels import overlap, products
 from hybridsim_spark.kernels.averaging import blended_strips
 from hybridsim_spark.kernels.bags import Bags, SparseRows
 from hybridsim_spark.kernels.tiling import STRIP_ROWS, Tiling
+from hybridsim_spark.measures.distances import lp_distance
 from hybridsim_spark.measures.products import SetRatio, SparseProduct, WeightedRatio
 from hybridsim_spark.measures.scorer import Neighborhoods, Space
-from hybridsim_spark.measures.vectors import WideEuclidean
 from tests.measures.formulas import counts, tanimoto
 from tests.oracle import cosines, jaccard, pairwise, unit
 
@@ -76,19 +76,20 @@ def test_a_sweep_in_16_bits_is_a_tight_upper_bound(common, documents, kind, weig
     assert (found <= exact + 2e-4).all()
 
 
-@given(st.booleans(), st.sampled_from([0, 1e3, 1e9]), st.sampled_from([1e-120, 1, 1e120]), st.integers(0, 99))
-def test_distances_from_products_keep_their_digits(dense, offset, scale, seed):
+@pytest.mark.parametrize(("dense", "p"), [(True, 2), (False, 2), (False, 1)])
+@given(st.sampled_from([0, 1e3, 1e9]), st.sampled_from([1e-120, 1, 1e120]), st.integers(0, 99))
+def test_distances_from_what_rows_share_keep_their_digits(dense, p, offset, scale, seed):
     random = np.random.default_rng(seed)
     rows = (offset + random.standard_normal((70, 20))) * (random.random((70, 20)) < 0.9)
     rows = scale * np.vstack([rows, rows[:5], rows[:5] * (1 + 1e-9), np.zeros((2, 20))])
-    scorer = WideEuclidean(Space("points" if dense else "tokens", 20, 20))
+    scorer = lp_distance(p, Space("points" if dense else "tokens", 20, 20))
     content, tiling = frozen(rows) if dense else Bags.of(sparse.csr_array(rows)), Tiling(len(rows), len(rows))
 
     for found in (
         scorer.matrix(content, content),
         assembled(tiling, scorer.strips(content, content, tiling, np.float64)),
     ):
-        np.testing.assert_allclose(found, cdist(rows, rows), rtol=1e-10)
+        np.testing.assert_allclose(found, cdist(rows, rows, "minkowski", p=p), rtol=1e-10)
 
 
 @pytest.mark.parametrize("triangle", [False, True])
