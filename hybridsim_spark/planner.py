@@ -51,6 +51,7 @@ EXACT_IN_A_SEARCH = 0.5  # the share of a search's time that making the affected
 AUDITED, MOST_AUDITED, AUDIT_SHARE = 400, 2000, 0.04  # sources at first: more while they add this little to the time
 SKETCH = 64  # tokens
 BUCKETS, PROBES, INNER_PROBES = 10, 6, 2  # that a vertex joins: heavy tokens; cells; cells within a large cell
+MISSED_BY_CELLS = 0.6  # of the pairs that the target recall allows to be missed
 LARGEST_BUCKET, USEFUL_HOLDERS = 2.5, 400  # members, for each root of the vertices; holders of a token
 GIANT_BUCKET = 100_000  # members: a bucket of twice as many is shared among tasks
 CHAMPIONS = 64  # of a token, that join every piece of its bucket
@@ -370,7 +371,7 @@ def banding(selection: Selection, settings: Settings) -> tuple[int, int]:
 
 def cells(size: int) -> int:
     """So many that finding a vertex's cells costs about as much as comparing within them."""
-    return max(1, min(size // CELL, 3 * math.isqrt(size)))
+    return max(1, min(size // CELL, 5 * math.isqrt(size)))
 
 
 def largest_cell(width: int, task_bytes: int) -> int:

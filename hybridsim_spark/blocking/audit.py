@@ -113,10 +113,14 @@ class Audit:
 
     def least_proxy(self, proxies: Callable[[Ints, Ints], Floats], round: int) -> float:
         """A little under the proxy that nearly all true pairs reach, and lower in each round."""
+        least = self.quantile(proxies, 0.02 / round**2, -np.inf)
+        return least - 0.05 * round * abs(least) - 1e-6
+
+    def quantile(self, values: Callable[[Ints, Ints], Floats | Ints], share: float, default: float) -> float:
+        """Of some value of the true pairs; the default if there are none."""
         true = self._true_pairs()
         true = true.take(slice(None, None, 1 + len(true.src) // MOST_CALIBRATED))
-        least = float(np.quantile(proxies(true.src, true.dst), 0.02 / round**2)) if len(true.src) else -np.inf
-        return least - 0.05 * round * abs(least) - 1e-6
+        return float(np.quantile(values(true.src, true.dst), share)) if len(true.src) else default
 
     def _true_pairs(self) -> Scored:
         return Scored.union([self.truth.of(block) for block in self.truth.blocks])

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +18,9 @@ from hybridsim_spark.measures.products import as_columns, rectangle, squares_of
 from hybridsim_spark.measures.scorer import Space
 from hybridsim_spark.storage import Part, StoredTable
 
-ROUNDS, INNER_ROUNDS = 4, 1  # of k-means
-SAMPLED_PER_CELL = 30
+ROUNDS, INNER_ROUNDS = 3, 1  # of k-means
+SAMPLED_PER_CELL, SAMPLED_FOR_AXES = 30, 20_000
+ENERGY, LEAST_AXES = 0.9, 96
 PANEL = 2 * WIDTH  # queries in one product; narrow panels waste little on the diagonal
 
 
@@ -27,10 +29,39 @@ def sketches(rows: Floats, origin: Floats) -> pa.RecordBatch:
     return as_columns((rows - origin).astype(np.float32))
 
 
-def fit_centres(table: StoredTable, space: Space, count: int, seed: int) -> Part:
-    chosen = np.flatnonzero(draws(np.arange(len(table)), seed) * len(table) < SAMPLED_PER_CELL * count + 100)
-    sample = rectangle(table.take(chosen)["weights"], space.width)
-    return Part.write(as_columns(centres_of(sample, count, ROUNDS, seed, spherical=space.kind == "directions")))
+class Centres(NamedTuple):
+    """The cells lie in the space of the sketches' main axes, where finding the nearest costs a fraction."""
+
+    axes: Part
+    points: Part
+
+    @classmethod
+    def fit(cls, table: StoredTable, space: Space, count: int, seed: int) -> "Centres":
+        chosen = np.flatnonzero(draws(np.arange(len(table)), seed) * len(table) < SAMPLED_PER_CELL * count + 100)
+        turns = 1 + len(chosen) // SAMPLED_FOR_AXES
+        samples = (rectangle(table.take(chosen[turn::turns])["weights"], space.width) for turn in range(turns))
+        axes = _main_axes(first := next(samples))
+        points = centres_of(
+            np.vstack([rows @ axes.T for rows in chain([first], samples)]),
+            count,
+            ROUNDS,
+            seed,
+            spherical=space.kind == "directions",
+        )
+        return cls(Part.write(as_columns(axes)), Part.write(as_columns(points)))
+
+    def nearest(self, rows: Floats, count: int) -> Ints:
+        axes = rectangle(self.axes.read()["weights"], rows.shape[1])
+        return nearest(rows @ axes.T, rectangle(self.points.read()["weights"], len(axes)), count)
+
+
+def _main_axes(sample: Floats) -> Floats:
+    """The right singular vectors that hold most of the energy, as rows."""
+    if sample.shape[1] <= LEAST_AXES:
+        return np.eye(sample.shape[1], dtype=np.float32)
+    energies, axes = np.linalg.eigh(np.matmul(sample.T, sample, dtype=np.float64))
+    count = np.count_nonzero(np.cumsum(energies) > (1 - ENERGY) * energies.sum())
+    return axes.T[::-1][: max(count, LEAST_AXES)].astype(np.float32)
 
 
 @dataclass
@@ -39,7 +70,7 @@ class Cells(Blocking):
 
     table: StoredTable
     space: Space
-    centres: Part
+    centres: Centres
     probes: int
     largest: int
     seed: int
@@ -52,7 +83,7 @@ class Cells(Blocking):
         return 8 * self.space.width
 
     def assign(self, numbers: Ints) -> Members:
-        cells = nearest(self._rows(numbers), rectangle(self.centres.read()["weights"], self.space.width), self.probes)
+        cells = self.centres.nearest(self._rows(numbers), self.probes)
         place = pair_keys(cells[:, 0], cells[:, min(1, cells.shape[1] - 1)])
         return Members(cells.ravel(), np.repeat(place, cells.shape[1]), np.repeat(numbers, cells.shape[1]))
 
@@ -73,6 +104,12 @@ class Cells(Blocking):
     def proxies(self, src: Ints, dst: Ints) -> Floats:
         one, other = self._rows(src), self._rows(dst)
         return np.einsum("ij,ij->i", one, other) if self.space.kind == "directions" else -squares_of(one - other) / 2
+
+    def probes_to_meet(self, src: Ints, dst: Ints) -> Ints:
+        """How many cells the two ends of each pair must join to share one; `probes` if that is too few."""
+        one, other = (self.centres.nearest(self._rows(ends), self.probes) for ends in (src, dst))
+        ranks = 1 + np.arange(one.shape[1])
+        return np.where(one[:, :, None] == other[:, None], np.maximum.outer(ranks, ranks), self.probes).min(axis=(1, 2))
 
     def _rows(self, numbers: Ints) -> Floats:
         return rectangle(self.table.take(numbers)["weights"], self.space.width)

@@ -1,6 +1,7 @@
 """The approximate method: passes of buckets and of neighbour expansion, until the audit is satisfied."""
 
 import logging
+import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
@@ -10,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from hybridsim_spark import planner
-from hybridsim_spark.arrays import distinct, draws, numbers_in, owners, pair_keys, renumbered, split_keys
+from hybridsim_spark.arrays import Ints, distinct, draws, numbers_in, owners, pair_keys, renumbered, split_keys
 from hybridsim_spark.blocking import cells, tokens
 from hybridsim_spark.blocking.audit import Audit, Recall
 from hybridsim_spark.blocking.buckets import MEMBERS, Blocking, BucketJoin, giant_cuts
@@ -226,11 +227,24 @@ class Search:
         for space, table in zip(spaces, self._sketches, strict=True):
             if space.dense:
                 count = planner.cells(len(table))
-                centres = self.tasks.call("fit the cells", cells.fit_centres, table, space, count, seed)
+                centres = self.tasks.call("fit the cells", cells.Centres.fit, table, space, count, seed)
                 largest = planner.largest_cell(space.width, self.graph.task_bytes)
-                yield cells.Cells(table, space, centres, effort.probes, largest, seed)
+                yield self._with_fewest_probes(cells.Cells(table, space, centres, effort.probes, largest, seed))
             else:
                 yield tokens.HeavyTokens(table, space.width, effort.tokens, effort.largest, seed)
+
+    def _with_fewest_probes(self, found: cells.Cells) -> cells.Cells:
+        """The work grows as the square of the probes. At first, take only as many as the audit's true pairs need."""
+        if self.rounds > 1 or self.settings.bands or len(self.graph.scorer.spaces) > 1:
+            return found
+        unlinked = Rules.everyone(self.graph.size, self.graph.edges if self.selection.closeness.forward else None).allow
+        share = 1 - planner.MISSED_BY_CELLS * (1 - self.target)
+
+        def needed(src: Ints, dst: Ints) -> Ints:
+            return np.maximum(found.probes_to_meet(src, dst) * unlinked(src, dst), planner.INNER_PROBES)
+
+        self.bands = math.ceil(self.tasks.call("count the probes", self.audit.quantile, needed, share, found.probes))
+        return replace(found, probes=self.bands)
 
     @cached_property
     def _sketches(self) -> list[StoredTable]:

@@ -18,7 +18,7 @@ from scripts.bench.watch import hybridsim, watched
 # Vertices and their length.
 COSTLY = {"edit": (12_000, 300), "dtw": (1200, 128), "alignment": (1500, 400)}
 SAMPLED = 2000
-PATIENCE = 2.2  # an approximate peer is stopped after so many times our time
+PATIENCE = 2.1  # an approximate peer is stopped after so many times our time
 LSH = ("--method", "lsh")
 
 Figures = Iterator[dict[str, Any]]

@@ -96,10 +96,24 @@ def test_scores_are_exact_and_recall_is_as_reported(graph, content, table, selec
     assert planner.exchanges(len(result.lists.blocks))
 
 
+@pytest.mark.parametrize(("spread", "fewest", "most"), [(0.05, 2, 2), (3, 3, 6)])
+def test_wide_vectors_join_as_few_cells_as_they_need(spark, spread, fewest, most):
+    random, size = np.random.default_rng(0), 1200
+    latent = random.standard_normal((40, 12)).repeat(30, axis=0) + spread * random.standard_normal((size, 12))
+    points = latent @ random.standard_normal((12, 128))
+    graph = Graph(list(range(size)), points.tolist(), [(0, 1)], "array<double>")
+    job = in_process(graph.job(spark, method="lsh", top_k=5))
+
+    result = job.table("combined")
+
+    assert fewest <= result.notes["lsh"]["bands"] <= most
+    assert graph.oracle(cosines(points)).recall(table_of(job, result), top_k=5) >= 0.95
+
+
 def test_large_cells_are_cut_into_cells(graph, monkeypatch):
     for name, value in {"CELL": 200, "LEAF": 80, "LARGEST_LEAF": 150}.items():
         monkeypatch.setattr(planner, name, value)
-    job = in_process(prepared(graph[0], content="v", method="lsh", target_recall=0.5))
+    job = in_process(prepared(graph[0], content="v", method="lsh", target_recall=0.5, bands=6))
 
     result = job.table("combined")
 
