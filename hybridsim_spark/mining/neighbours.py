@@ -14,9 +14,10 @@ from hybridsim_spark.graph.neighborhoods import Graph
 from hybridsim_spark.graph.roles import pair_rules
 from hybridsim_spark.kernels.blends import push_blends
 from hybridsim_spark.kernels.topk import EMPTY, Heaps
+from hybridsim_spark.mining.tiles import tiles
 from hybridsim_spark.pipeline import Job
 from hybridsim_spark.scoring.hybrid import Blend
-from hybridsim_spark.scoring.routes import Route, tiles
+from hybridsim_spark.scoring.routes import Route
 from hybridsim_spark.scoring.rules import Rules
 from hybridsim_spark.scoring.selection import Selection
 from hybridsim_spark.settings import Table

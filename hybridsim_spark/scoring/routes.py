@@ -23,23 +23,12 @@ Cutoffs = tuple[Floats, Floats]  # of the queries' heaps and the targets'
 
 SWEEP_SHARE = 0.55  # of a task's memory, for a halo with its scores; the heaps take the rest
 DIRECT_QUERIES = 8 * WIDTH  # at a time: the more, the more of their halo they share
-CELL_BYTES = 64  # the working memory for one pair of a tile
 
 
 class Strip(NamedTuple):
     queries: slice
     targets: slice
     values: Floats  # (targets, queries), padded to a multiple of WIDTH columns
-
-
-class Tile(NamedTuple):
-    """The exact terms of all pairs of a few queries and many targets, each as (targets, queries)."""
-
-    queries: slice
-    targets: slice
-    content: Floats
-    forward: Floats
-    backward: Floats
 
 
 def as_content(graph: Graph, blend: Blend) -> tuple[Graph, Blend]:
@@ -185,15 +174,6 @@ class Route:
         padded: Floats = np.zeros((len(values), values.shape[1] + -values.shape[1] % WIDTH), self.dtype)
         padded[:, : values.shape[1]] = values
         return Strip(queries, targets, padded)
-
-
-def tiles(graph: Graph, queries: Ints, targets: Ints) -> Iterator[Tile]:
-    """Compute every term of every pair apart, for callers that try several blends."""
-    for far in graph.averaged(targets, most=max(1, graph.task_bytes // 4 // (CELL_BYTES * WIDTH))):
-        others = next(iter(far.pieces)).own
-        for near in graph.averaged(queries, most=WIDTH):
-            content, forward = far.means(graph.scorer, next(iter(near.pieces)).own)
-            yield Tile(near.rows, far.rows, content, forward, near.means(graph.scorer, others)[1].T)
 
 
 def _moved(span: slice, by: int) -> slice:
