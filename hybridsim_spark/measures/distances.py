@@ -47,25 +47,28 @@ class LpDistance(VectorScorer, Pairwise):
         shares = SparseRows.of(targets.shares)
         return columnwise.pair_means(queries, query_rows, targets.content, shares, target_rows, False)
 
-    def finish(self, shared: Floats, left: Content, right: Content, totals: tuple[Floats, Floats]) -> None:
-        """‖x − y‖ᵖ is ‖x‖ᵖ + ‖y‖ᵖ less twice what they share. Pairs too close for that are taken from differences."""
-        if columnwise.as_distances(shared, *totals, self.p == 2):
-            rows, others = (frozen(places, np.int32) for places in np.nonzero(shared[:, : len(right)] < 0))
-            shared[rows, others] = self.paired(left, rows, right, others)
+
+class _Expanded(LpDistance):
+    """‖x − y‖ᵖ as ‖x‖ᵖ + ‖y‖ᵖ less twice what the two share. Pairs too close for that are taken from differences."""
+
+    reproducible = False
+
+    def finish(self, dots: Floats, left: Content, right: Content, squares: tuple[Floats, Floats]) -> None:
+        if columnwise.as_distances(dots, *squares, self.p == 2):
+            rows, others = (frozen(places, np.int32) for places in np.nonzero(dots[:, : len(right)] < 0))
+            dots[rows, others] = self.paired(left, rows, right, others)
 
 
-class WideEuclidean(OfProducts, LpDistance):
-    finish = LpDistance.finish
+class WideEuclidean(OfProducts, _Expanded):
+    finish = _Expanded.finish
 
     def __init__(self, space: Space) -> None:
         super().__init__(2, space)
         self.nanoseconds = product_nanoseconds(space)
 
 
-class SparseManhattan(LpDistance):
+class SparseManhattan(_Expanded):
     """What two rows share is their histogram intersection."""
-
-    reproducible = False
 
     def __init__(self, space: Space) -> None:
         super().__init__(1, space)

@@ -161,7 +161,7 @@ class Route:
         height = max(WIDTH, self.graph.task_bytes // (3 * np.dtype(self.dtype).itemsize) // (step + WIDTH))
         for first, start in product(range(0, len(targets), height), range(0, len(queries), step)):
             near, far = queries[start : start + step], targets[first : first + height]
-            backward = np.zeros((len(far), len(near) + WIDTH), self.dtype)
+            backward: Floats = np.zeros((len(far), len(near) + WIDTH), self.dtype)
             for rows, columns, values in (
                 self._sweep(far, near, 0.0, self.blend.backward) if self.blend.backward else ()
             ):
