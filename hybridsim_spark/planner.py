@@ -49,6 +49,7 @@ EXACT_IN_A_SEARCH = 0.5  # the share of a search's time that making the affected
 
 # The approximate method
 AUDITED, MOST_AUDITED, AUDIT_SHARE = 400, 2000, 0.04  # sources at first: more while they add this little to the time
+AUDIT_GROWTH = 3  # times, if the interval is too wide to decide
 SKETCH = 64  # tokens
 BUCKETS, PROBES, INNER_PROBES = 10, 6, 2  # that a vertex joins: heavy tokens; cells; cells within a large cell
 MISSED_BY_CELLS = 0.6  # of the pairs that the target recall allows to be missed

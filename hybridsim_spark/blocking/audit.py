@@ -76,9 +76,10 @@ class Audit:
     sampled_share: float
 
     @classmethod
-    def prepare(cls, exact: Exact, rules: Rules, selection: Selection, seed: int) -> "Audit":
+    def prepare(cls, exact: Exact, rules: Rules, selection: Selection, seed: int, least_share: float = 0.0) -> "Audit":
         """Under a high threshold most vertices have no pair, so the sample grows until it has enough."""
         share, most = planner.audit_shares(exact.graph, rules, selection)
+        share = max(share, least_share)
         while True:
             truth = replace(exact, routes=[]).lists(rules.with_sources(Sample(seed, share), share), selection)
             lack = max(ENOUGH_PAIRS / max(1, truth.rows), ENOUGH_SOURCES / max(1, truth.sources))

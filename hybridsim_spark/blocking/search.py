@@ -91,6 +91,7 @@ class Search:
             self.rounds += 1
             lists, recall = self._audited(*self._bucket_pass(lists or self._small_groups()))
             lists, recall = self._expanded(*self._with_central_targets(lists, recall))
+            recall = self._rechecked(lists, recall)
             reached = recall.value is None or recall.surely_reaches(self.target)
             if reached or (recall.value or 0) < before + RISING or self.rounds == self.settings.max_rounds:
                 return lists, recall
@@ -129,6 +130,15 @@ class Search:
             gain = (recall.value or 0) - last
         return lists, recall
 
+    def _rechecked(self, lists: Lists, recall: Recall) -> Recall:
+        """Where only the width of the interval is in the way, a larger sample costs less than another round."""
+        _, most = planner.audit_shares(self.graph, self.rules, self.selection)
+        share = planner.AUDIT_GROWTH * recall.sampled_share
+        if recall.surely_reaches(self.target) or (recall.value or 0) < self.target or share > most:
+            return recall
+        self.audit = self._sampled(share)
+        return self._audited("larger audit", lists)[1]
+
     def _exact_is_cheaper(self) -> bool:
         if not self.rules.pairs:
             return True
@@ -139,8 +149,11 @@ class Search:
 
     @cached_property
     def audit(self) -> Audit:
+        return self._sampled(0.0)
+
+    def _sampled(self, least_share: float) -> Audit:
         with self.tasks.stages.step(f"{self.selection.table}: audit sample"):
-            audit = Audit.prepare(self.forecast.exact, self.rules, self.selection, self.settings.seed)
+            audit = Audit.prepare(self.forecast.exact, self.rules, self.selection, self.settings.seed, least_share)
         self.settings.require_rows_within_limit(audit.expected_rows, self.selection.table)
         return audit
 

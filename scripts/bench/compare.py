@@ -137,7 +137,7 @@ def awkward(folder: Path) -> Figures:
         graph = write(folder / "awkward", pa.table({"id": vertices["id"], "words": list(words)}), edges)
         for measure in ("tfidf", "jaccard"):
             found = hybridsim(
-                graph, "--content=words", "--option=lists=tokens", "--measure", measure, *flags, events=True
+                graph, "--content=words", "--option=lists=tokens", "--measure", measure, *flags, events=True, limit=240
             )
             yield {"vertices": size, "measure": measure} | found
 

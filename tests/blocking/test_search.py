@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 
 from hybridsim_spark import RunError, planner
 from hybridsim_spark.blocking.buckets import BucketJoin
+from hybridsim_spark.blocking.search import Search
 from hybridsim_spark.pipeline import Inputs
 from scripts.bench.generate import generate
 from tests.graphs import Graph, frame, prepared, rows_of
@@ -133,6 +134,21 @@ def test_the_seed_gives_the_same_rows_on_spark_and_on_more_cores(graph, content)
     pd.testing.assert_frame_equal(rows_of(job.frame(result)), expected, check_exact=True)
 
 
+def test_a_larger_audit_spares_a_round(graph, monkeypatch):
+    monkeypatch.setattr(planner, "audit_shares", lambda *_: (0.33, 1.0))
+    monkeypatch.setattr(Search, "_with_central_targets", lambda _, *state: state)
+    monkeypatch.setattr(Search, "_expanded", lambda _, *state: state)
+    job = in_process(prepared(graph[0], content="x", method="lsh", bands=2, target_recall=0.1))
+    first = job.table("combined").notes
+    target = first["recall_interval"][0] + 1e-4
+    wary = replace(job, corpus=replace(job.corpus, settings=replace(job.settings, target_recall=target)))
+
+    notes = wary.table("combined").notes
+
+    assert [step["name"] for step in notes["lsh"]["passes"]] == ["heavy tokens", "larger audit"]
+    assert notes["recall_interval"][0] >= target
+
+
 def test_a_missed_target_is_said_or_fails_the_run(graph, caplog):
     job = in_process(prepared(graph[0], content="x", method="lsh", threshold=0.7, bands=1, rows=30, max_rounds=1))
     strict = replace(job, corpus=replace(job.corpus, settings=replace(job.settings, min_recall=0.9)))
@@ -157,11 +173,10 @@ def test_equal_contents_and_a_hub_fill_every_list(spark, content, kind):
 
 
 def test_central_targets_find_the_matches_on_common_tokens(spark):
-    """Rare tokens fill the buckets, but a few vertices that hold most of the common ones are everyone's best."""
+    """A few vertices that hold most of the common tokens are everyone's best, but lie in few of the buckets' pieces."""
     random, size = np.random.default_rng(0), 2000
-    contents = [
-        [*random.choice(30, 8, replace=False).tolist(), *range(100 + i // 2 * 8, 108 + i // 2 * 8)] for i in range(size)
-    ]
+    own = 100 + np.arange(8 * size).reshape(size, 8)
+    contents = [[*random.choice(30, 8, replace=False).tolist(), *tokens] for tokens in own.tolist()]
     contents[:20] = [random.choice(30, 20, replace=False).tolist() for _ in range(20)]
     graph = Graph(list(range(size)), contents, [(0, 1)])
     job, bags = in_process(graph.job(spark, method="lsh", top_k=3, task_memory=1)), sparse.csr_array(counts(contents))
@@ -170,7 +185,8 @@ def test_central_targets_find_the_matches_on_common_tokens(spark):
     result = job.table("combined")
 
     first, second, *_ = result.notes["lsh"]["passes"]
-    assert (first["recall"] < 0.6, second["name"], second["recall"] > 0.9) == (True, "central targets", True)
+    assert second["name"] == "central targets"
+    assert first["recall"] < 0.8 < 0.95 < second["recall"]
     oracle = graph.oracle(shared / (np.add.outer(*[shared.diagonal()] * 2) - shared))
     assert oracle.recall(table_of(job, result), top_k=3) >= 0.95
 
