@@ -20,7 +20,7 @@ from hybridsim_spark.storage import Part, StoredTable
 
 ROUNDS, INNER_ROUNDS = 3, 1  # of k-means
 SAMPLED_PER_CELL, SAMPLED_FOR_AXES = 30, 20_000
-ENERGY, LEAST_AXES = 0.9, 96
+ENERGY, LEAST_AXES, MOST_AXES = 0.9, 96, 2048
 PANEL = 2 * WIDTH  # queries in one product; narrow panels waste little on the diagonal
 
 
@@ -56,11 +56,14 @@ class Centres(NamedTuple):
 
 
 def _main_axes(sample: Floats) -> Floats:
-    """The right singular vectors that hold most of the energy, as rows."""
+    """The right singular vectors that hold most of the energy, as rows. The first may be only the mean."""
     if sample.shape[1] <= LEAST_AXES:
         return np.eye(sample.shape[1], dtype=np.float32)
+    if sample.shape[1] > MOST_AXES:  # first to the span of some rows, as the rest costs the cube of the width
+        span = np.linalg.qr(sample[:: -(-len(sample) // MOST_AXES)].T)[0].T
+        return _main_axes(sample @ span.T) @ span
     energies, axes = np.linalg.eigh(np.matmul(sample.T, sample, dtype=np.float64))
-    count = np.count_nonzero(np.cumsum(energies) > (1 - ENERGY) * energies.sum())
+    count = 1 + np.count_nonzero(np.cumsum(energies[:-1]) > (1 - ENERGY) * energies[:-1].sum())
     return axes.T[::-1][: max(count, LEAST_AXES)].astype(np.float32)
 
 

@@ -93,7 +93,7 @@ def as_calls(cases: Callable[[Path], Iterator[Case]], folder: Path) -> Figures:
 def as_processes(cases: Callable[[Path], Iterator[Case]], folder: Path) -> Figures:
     for title, command, graph, settings in cases(folder):
         flags = [f"--{name}={graph}/{name}.parquet" for name in ("vertices", "edges")]
-        flags += [f"--output={folder}/wide-{command}"] * (command not in ("estimate", "explain"))
+        flags += [f"--output={folder}/wide-{command}", "--overwrite"] * (command not in ("estimate", "explain"))
         flags += [f"--option={name}={value}" for name, value in settings.pop("options", {}).items()]
         flags += ["--pair", *settings.pop("pair")] if "pair" in settings else []
         settings["content"] = ",".join(settings["content"])
