@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from hybridsim_spark import planner
-from hybridsim_spark.arrays import Floats, Ints, numbers_in, offsets, run_bounds, scramble, spans
+from hybridsim_spark.arrays import Flags, Floats, Ints, numbers_in, offsets, run_bounds, scramble, spans
 from hybridsim_spark.kernels.topk import Heaps
 from hybridsim_spark.scoring.rules import Rules
 from hybridsim_spark.scoring.shortlists import Proposals
@@ -27,10 +27,9 @@ class Members(NamedTuple):
     number: Ints
     weight: Floats | None = None  # the greatest are the bucket's champions
 
-    @property
-    def order(self) -> Ints:
-        """By place, and then at random."""
-        return self.place >> 24 << 24 | (scramble(self.number) >> np.uint64(40)).view(np.int64)
+    def order(self, rows: Ints | Flags) -> Ints:
+        """Sort keys for some rows: by place, and then at random."""
+        return self.place[rows] >> 24 << 24 | (scramble(self.number[rows]) >> np.uint64(40)).view(np.int64)
 
 
 class Blocking(ABC):
@@ -60,7 +59,7 @@ def giant_cuts(blocking: Blocking, size: int) -> dict[int, Ints]:
     sample = blocking.assign(np.sort(np.random.default_rng(0).choice(size, count, replace=False)).astype(np.int32))
     buckets, counts = np.unique(sample.bucket, return_counts=True)
     return {
-        int(bucket): np.sort(sample.order[sample.bucket == bucket])[SAMPLED_PER_PART::SAMPLED_PER_PART]
+        int(bucket): np.sort(sample.order(sample.bucket == bucket))[SAMPLED_PER_PART::SAMPLED_PER_PART]
         for bucket in buckets[counts > 2 * SAMPLED_PER_PART]
     }
 
@@ -99,11 +98,11 @@ class BucketJoin:
 
     def _parts(self, members: Members) -> np.ndarray:
         """Each member's part of its bucket: 0, unless that is a giant."""
-        parts, order = np.zeros(len(members.bucket), np.uint64), members.order
+        parts = np.zeros(len(members.bucket), np.uint64)
         within = np.flatnonzero(np.isin(members.bucket, list(self.cuts)))
         for bucket, cuts in self.cuts.items():
             own = within[members.bucket[within] == bucket]
-            parts[own] = np.searchsorted(cuts, order[own])
+            parts[own] = np.searchsorted(cuts, members.order(own))
         return parts
 
     def _pieces(self, members: pa.RecordBatch) -> tuple[Ints, Ints]:

@@ -88,11 +88,9 @@ def _centre(sketches: Graph) -> sparse.coo_array:
 def _rate(
     sketches: Graph, centre: sparse.coo_array, rules: Rules, selection: Selection, lists: Lists, block: range
 ) -> Part:
-    numbers, found = numbers_in(block), lists.of(block)
+    numbers = numbers_in(block)
     centrality, roles = _weights(sketches, numbers) @ centre.toarray()[0], rules.roles(numbers, with_links=False)
-    counts, kth = np.bincount(found.src - block.start, minlength=len(block)), np.zeros(len(block))
-    full = counts == selection.k
-    kth[full] = selection.closeness(found)[np.cumsum(counts)[full] - 1] + selection.distance  # as a similarity
+    kth = selection.kth(block, lists.of(block), -np.inf) + selection.distance  # as a similarity
     need = np.where(roles.is_source & (centrality > 0), centrality / np.maximum(kth, NOISE), np.nan)
     return Part.write(pa.record_batch({"number": numbers, "centrality": centrality * roles.is_target, "need": need}))
 

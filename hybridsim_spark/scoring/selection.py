@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hybridsim_spark.arrays import frozen, run_bounds
+from hybridsim_spark.arrays import Floats, frozen, run_bounds
 from hybridsim_spark.kernels.topk import best_of_rows
 from hybridsim_spark.scoring.hybrid import Blend
 from hybridsim_spark.scoring.lists import Scored
@@ -52,3 +52,10 @@ class Selection:
         if self.k:
             kept = kept[best_of_rows(run_bounds(scored.src[kept]), frozen(closeness[kept]), min(self.k, len(kept)))]
         return scored.take(kept)
+
+    def kth(self, block: range, chosen: Scored, default: float) -> Floats:
+        """Each vertex's k-th closeness among pairs that `apply` chose, or the default where it has fewer."""
+        counts, found = np.bincount(chosen.src - block.start, minlength=len(block)), np.full(len(block), default)
+        full = counts == self.k
+        found[full] = self.closeness(chosen)[np.cumsum(counts)[full] - 1]
+        return found

@@ -156,7 +156,5 @@ class Shortlisting:
 
 def unsettled(block: range, cutoffs: Floats, chosen: Scored, selection: Selection) -> Flags:
     """Mark the vertices whose lists may lack a pair that is closer than their k-th."""
-    rows, kth = chosen.src - block.start, np.full(len(block), selection.floor)
-    full = np.bincount(rows, minlength=len(block)) == selection.k
-    kth[full] = selection.closeness(chosen)[np.searchsorted(rows, np.flatnonzero(full), "right") - 1] + SLACK / 2
+    kth = np.maximum(selection.kth(block, chosen, -np.inf) + SLACK / 2, selection.floor)
     return (cutoffs > kth) | ((cutoffs == kth) & (cutoffs > -np.inf))
