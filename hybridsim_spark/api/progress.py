@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from typing import TextIO
 
 from pyspark.sql import SparkSession
@@ -50,7 +50,8 @@ class FollowedStages(Stages):
                 yield
         finally:
             if width:
-                show("")
+                with suppress(Exception):  # progress must never fail a call
+                    show("")
 
     def _line(self, seconds: int) -> str:
         context = context_of(self.spark)
