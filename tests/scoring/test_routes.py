@@ -73,6 +73,12 @@ def vectors(spark):
 
 
 def distances(spark):
+    graph = vector_graph(SIZE, seed=1)
+    job = graph.job(spark, measure="euclidean", task_memory=0.06, **SOME)
+    return Case(job, graph.oracle(cdist(graph.contents, graph.contents), distance=True), 2.2, SOME)
+
+
+def wide_distances(spark):
     graph = vector_graph(SIZE, seed=1, width=16)
     job = graph.job(spark, measure="euclidean", task_memory=0.1, **SOME)
     return Case(job, graph.oracle(cdist(graph.contents, graph.contents), distance=True), 4.6, SOME)
@@ -96,7 +102,7 @@ SELECTIONS = {
     "profile": ("profile", 0.4, 3, False),
     "all": ("combined", 0.8, None, False),
 }
-CASES = [sets, sets_in_one_block, some_weighted_sets, grouped_text, vectors, distances]
+CASES = [sets, sets_in_one_block, some_weighted_sets, grouped_text, vectors, distances, wide_distances]
 
 
 @pytest.mark.parametrize(
