@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from hybridsim_spark.errors import InputError, RunError
-from hybridsim_spark.version import __version__
+from hybridsim_spark.core.errors import InputError, RunError
+from hybridsim_spark.core.version import __version__
 
 if TYPE_CHECKING:
     from hybridsim_spark.api.functions import (

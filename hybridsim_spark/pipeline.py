@@ -10,25 +10,25 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from hybridsim_spark import measures
-from hybridsim_spark.blocking.exact import Exact
-from hybridsim_spark.blocking.listed import listed_pairs
-from hybridsim_spark.blocking.search import search
-from hybridsim_spark.columns import plain
-from hybridsim_spark.errors import InputError
-from hybridsim_spark.forecast import Estimate, Forecast
+from hybridsim_spark.core.columns import plain
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.settings import Settings, Table
 from hybridsim_spark.graph.cleaning import clean_edges, edge_rows
 from hybridsim_spark.graph.corpus import Corpus
-from hybridsim_spark.graph.neighborhoods import Encoded, Graph, Term
 from hybridsim_spark.graph.numbering import number_vertices
-from hybridsim_spark.graph.roles import pair_rules
 from hybridsim_spark.measures.fitting import Fitted
+from hybridsim_spark.runtime.spark.tasks import Tasks
 from hybridsim_spark.scoring.lists import Lists
+from hybridsim_spark.scoring.neighborhoods import Encoded, Graph, Term
 from hybridsim_spark.scoring.output import Layout, overview
+from hybridsim_spark.scoring.roles import pair_rules
 from hybridsim_spark.scoring.rules import Rules
 from hybridsim_spark.scoring.selection import Selection
 from hybridsim_spark.scoring.surroundings import surroundings_of
-from hybridsim_spark.settings import Settings, Table
-from hybridsim_spark.spark.tasks import Tasks
+from hybridsim_spark.search.approximate import search
+from hybridsim_spark.search.exact import Exact
+from hybridsim_spark.search.forecast import Estimate, Forecast
+from hybridsim_spark.search.listed import listed_pairs
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from hybridsim_spark.spark.workers import write_archive
+from hybridsim_spark.runtime.spark.workers import write_archive
 
 if __name__ == "__main__":
     path = Path(sys.argv[1] if len(sys.argv) > 1 else "dist/hybridsim_spark.zip")

@@ -8,7 +8,7 @@ from hypothesis import settings
 from pyspark.sql import SparkSession
 
 from hybridsim_spark.cli.session import local_defaults
-from hybridsim_spark.spark.workers import workers
+from hybridsim_spark.runtime.spark.workers import workers
 
 pytest.register_assert_rewrite("tests.oracle", "tests.command")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from hybridsim_spark.core.settings import Settings
 from hybridsim_spark.pipeline import Inputs, prepare
-from hybridsim_spark.settings import Settings
-from hybridsim_spark.spark.stages import Stages
-from hybridsim_spark.spark.tasks import Tasks
+from hybridsim_spark.runtime.spark.stages import Stages
+from hybridsim_spark.runtime.spark.tasks import Tasks
 from tests.oracle import Oracle, jaccard, pairwise
 
 

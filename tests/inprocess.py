@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pandas as pd
 
-from hybridsim_spark.arrays import groups
-from hybridsim_spark.spark.tasks import Keyed, Tasks
-from hybridsim_spark.storage import files_in
+from hybridsim_spark.core.arrays import groups
+from hybridsim_spark.runtime.spark.tasks import Keyed, Tasks
+from hybridsim_spark.runtime.storage import files_in
 
 
 class InProcess(Tasks):

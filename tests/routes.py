@@ -1,6 +1,6 @@
 """Making a table by a chosen route."""
 
-from hybridsim_spark import planner
+from hybridsim_spark.search import planner
 from tests.inprocess import in_process, table_of
 
 
@@ -20,7 +20,7 @@ def by_route(job, selection, name, monkeypatch, *, cached=False):
 
     with monkeypatch.context() as patch:
         patch.setattr(planner, "route", forced)
-        patch.setattr(planner, "caching_seconds", lambda *_: 0 if cached else float("inf"))
+        patch.setattr("hybridsim_spark.search.exact.caching_seconds", lambda *_: 0 if cached else float("inf"))
         result = job.table(selection.table, selection=selection)
     assert result.notes["routes"][: 1 + cached] == ["cache"] * cached + [name.rstrip("*")]
     return table_of(job, result)

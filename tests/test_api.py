@@ -21,8 +21,8 @@ from hybridsim_spark.api import progress
 from hybridsim_spark.api.keywords import in_keywords
 from hybridsim_spark.api.memory import MemoryTable
 from hybridsim_spark.cli.config import CommandSettings
+from hybridsim_spark.core.settings_by_command import KEYWORDS, SETTINGS
 from hybridsim_spark.pipeline import Job
-from hybridsim_spark.usage import KEYWORDS, SETTINGS
 from tests.command import DEMO, ROOT, hybridsim, process
 from tests.graphs import Graph, frame, rows_of, token_graph, worked_example
 from tests.oracle import SCORES

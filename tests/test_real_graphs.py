@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from hybridsim_spark import planner
 from hybridsim_spark.pipeline import Inputs
 from tests.graphs import prepared
 from tests.inprocess import table_of
@@ -37,7 +36,7 @@ def test_top_10_sums_and_rows_over_a_threshold(real, name, measure, sums, rows):
 @pytest.mark.parametrize("name", ["cora", "facebook_pages"])
 @pytest.mark.parametrize("selection", [{"top_k": 10}, {"threshold": 0.5}], ids=str)
 def test_lsh_recall(real, name, selection, monkeypatch):
-    monkeypatch.setattr(planner, "prefers_exact", lambda *_: False)
+    monkeypatch.setattr("hybridsim_spark.search.approximate.prefers_exact", lambda *_: False)
     whole, job = job_on(real(name), **selection), job_on(real(name), method="lsh", **selection)
     exact = table_of(whole, whole.table("combined"))
 

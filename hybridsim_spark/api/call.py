@@ -18,11 +18,11 @@ from hybridsim_spark.api.results import reported
 from hybridsim_spark.cli.config import CommandSettings
 from hybridsim_spark.cli.inputs import read_graph
 from hybridsim_spark.cli.session import early_daemon, session
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.settings import Settings
 from hybridsim_spark.pipeline import Inputs, Job, prepare
-from hybridsim_spark.settings import Settings
-from hybridsim_spark.spark.tasks import Tasks
-from hybridsim_spark.spark.workers import workers
+from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.spark.workers import workers
 
 TITLES = {
     "vertices": "The vertex table",

@@ -14,9 +14,9 @@ from pyspark.sql import DataFrame
 from hybridsim_spark.api.call import Call, OpenCall
 from hybridsim_spark.api.keywords import in_keywords, public
 from hybridsim_spark.cli.inputs import read_similarities
-from hybridsim_spark.errors import InputError
-from hybridsim_spark.forecast import Estimate
-from hybridsim_spark.settings import Algorithm, Objective, Table, convert
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.settings import Algorithm, Objective, Table, convert
+from hybridsim_spark.search.forecast import Estimate
 
 if TYPE_CHECKING:
     from hybridsim_spark.mining.evaluation import Evaluation

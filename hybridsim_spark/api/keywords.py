@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
-from hybridsim_spark.errors import InputError, RunError
-from hybridsim_spark.usage import KEYWORDS, RENAMED, refusal
+from hybridsim_spark.core.errors import InputError, RunError
+from hybridsim_spark.core.settings_by_command import KEYWORDS, RENAMED, refusal
 
 P = ParamSpec("P")
 R = TypeVar("R")

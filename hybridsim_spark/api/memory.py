@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.errors import InputError
 
 
 @dataclass(frozen=True)

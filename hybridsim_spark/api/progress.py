@@ -9,7 +9,7 @@ from typing import TextIO
 from pyspark.sql import SparkSession
 
 from hybridsim_spark.cli.console import POLL_SECONDS, repeated, task_counts
-from hybridsim_spark.spark.stages import Stages, context_of
+from hybridsim_spark.runtime.spark.stages import Stages, context_of
 
 QUIET_SECONDS = 5.0
 BAR_WIDTH = 20

@@ -9,12 +9,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from hybridsim_spark.api.memory import MemoryTable
-from hybridsim_spark.columns import find_root, plain
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.columns import find_root, plain
+from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.io.columnar import readable
 from hybridsim_spark.io.reader import CATALOG, Reader, selected, used_columns
 from hybridsim_spark.io.records import Wanted
-from hybridsim_spark.spark.stages import Stages, context_of
+from hybridsim_spark.runtime.spark.stages import Stages, context_of
 
 BATCH_ROWS = 65_536
 

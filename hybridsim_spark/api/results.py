@@ -5,9 +5,9 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from hybridsim_spark import display
-from hybridsim_spark.blocking.audit import rounded_down
 from hybridsim_spark.cli.summaries import concentration
+from hybridsim_spark.core import display
+from hybridsim_spark.search.audit import rounded_down
 
 SHOWN_ROWS = 10
 

@@ -8,7 +8,7 @@ from hybridsim_spark.cli.arguments import parse
 from hybridsim_spark.cli.console import Console
 from hybridsim_spark.cli.failures import explained
 from hybridsim_spark.cli.query import query
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.errors import InputError
 
 log = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from hybridsim_spark.cli.config import CommandSettings, read_toml
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.settings_by_command import SETTINGS, refusal
+from hybridsim_spark.core.version import __version__
 from hybridsim_spark.io.secrets import Secrets
-from hybridsim_spark.usage import SETTINGS, refusal
-from hybridsim_spark.version import __version__
 
 COMMANDS = {
     "run": "compute similarity tables",

@@ -18,7 +18,7 @@ from typing import Any
 from pyspark.find_spark_home import _find_spark_home
 from pyspark.sql import SparkSession
 
-from hybridsim_spark.cache import cache_folder
+from hybridsim_spark.core.cache import cache_folder
 
 MOST_ARCHIVES = 3  # each takes about 200 MB
 RETRY_SECONDS = 24 * 3600  # after a dump that failed or was killed

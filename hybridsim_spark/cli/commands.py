@@ -14,11 +14,11 @@ from hybridsim_spark.cli.config import CommandSettings
 from hybridsim_spark.cli.console import Console
 from hybridsim_spark.cli.inputs import read_graph, read_similarities
 from hybridsim_spark.cli.workspace import Workspace, workspace
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.settings import Table
 from hybridsim_spark.index.manifest import FOLDER
 from hybridsim_spark.index.run import IndexedRun
 from hybridsim_spark.io.store import Location
-from hybridsim_spark.settings import Table
 
 REPORTED_CLUSTERS = 100
 CHANGES = "changes"

@@ -8,9 +8,9 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.settings import Settings, Table, setting
 from hybridsim_spark.io.secrets import has_password
-from hybridsim_spark.settings import Settings, Table, setting
 
 if sys.version_info >= (3, 11):
     import tomllib

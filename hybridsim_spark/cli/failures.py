@@ -3,7 +3,7 @@
 import re
 import traceback
 
-from hybridsim_spark.errors import InputError, RunError
+from hybridsim_spark.core.errors import InputError, RunError
 
 # A pattern in the trace, the kind of error that it shows, and the cause with its remedy.
 CAUSES = (

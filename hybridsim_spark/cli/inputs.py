@@ -8,8 +8,8 @@ from pyspark.sql import DataFrame
 
 from hybridsim_spark import measures
 from hybridsim_spark.cli.config import CommandSettings
-from hybridsim_spark.columns import column, plain
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.columns import column, plain
+from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.io.reader import Reader
 from hybridsim_spark.io.records import Wanted
 from hybridsim_spark.io.store import Location

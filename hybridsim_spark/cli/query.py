@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import get_args
 
 from hybridsim_spark.cli.arguments import QUERY, Parser
-from hybridsim_spark.errors import InputError
-from hybridsim_spark.settings import Table
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.settings import Table
 
 
 def query(arguments: Sequence[str]) -> str:

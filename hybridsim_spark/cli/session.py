@@ -15,13 +15,13 @@ from pyspark.sql import SparkSession
 
 from hybridsim_spark.cli.classdata import ClassData
 from hybridsim_spark.cli.config import CommandSettings
-from hybridsim_spark.errors import InputError, RunError
-from hybridsim_spark.spark.stages import is_local
+from hybridsim_spark.core.errors import InputError, RunError
+from hybridsim_spark.runtime.spark.stages import is_local
 
 GIB = 2**30
 MOST_HEAP = 31 * GIB  # from 32 GB, Java's references take twice the room
 LOCAL_TRIES = 2
-DAEMON = "hybridsim_spark.spark.daemon"
+DAEMON = "hybridsim_spark.runtime.spark.daemon"
 JAVA_OPTIONS = (
     # Few, long tasks want throughput. Spark loads so many classes that the default room costs full collections.
     "-XX:+UseParallelGC -XX:MetaspaceSize=256m -XX:+IgnoreUnrecognizedVMOptions -XX:+UseTransparentHugePages "

@@ -11,7 +11,7 @@ from rich.text import Text
 from hybridsim_spark.measures import MEASURES, options_of
 
 if TYPE_CHECKING:
-    from hybridsim_spark.forecast import Estimate
+    from hybridsim_spark.search.forecast import Estimate
 
 SHOWN = 8
 WIDEST = 48
@@ -55,7 +55,7 @@ def refresh(notes: dict[str, Any] | None) -> str:
 
 
 def table_list(tables: dict[str, dict[str, Any]], folder: str) -> str:
-    from hybridsim_spark.blocking.audit import rounded_down  # which a query has no need of
+    from hybridsim_spark.search.audit import rounded_down  # which a query has no need of
 
     lines = []
     for name, found in tables.items():

@@ -19,6 +19,7 @@ from hybridsim_spark.cli.config import CommandSettings
 from hybridsim_spark.cli.console import Console
 from hybridsim_spark.cli.inputs import read_graph, refuse_overlap
 from hybridsim_spark.cli.session import early_daemon, session
+from hybridsim_spark.core.version import __version__
 from hybridsim_spark.index.manifest import FOLDER
 from hybridsim_spark.index.run import IndexedRun
 from hybridsim_spark.io.output import Output
@@ -26,10 +27,9 @@ from hybridsim_spark.io.reader import Reader
 from hybridsim_spark.io.secrets import reportable
 from hybridsim_spark.io.store import Location
 from hybridsim_spark.pipeline import Job, prepare
-from hybridsim_spark.spark.stages import Stages, is_local, literal
-from hybridsim_spark.spark.tasks import Tasks
-from hybridsim_spark.spark.workers import workers
-from hybridsim_spark.version import __version__
+from hybridsim_spark.runtime.spark.stages import Stages, is_local, literal
+from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.spark.workers import workers
 
 # These change how a run goes and not what it makes, so a retry may differ in them.
 MEANS = ("overwrite", "master", "spark", "verbose", "work_dir", "jars")

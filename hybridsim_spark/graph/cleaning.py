@@ -12,17 +12,16 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from hybridsim_spark import planner
-from hybridsim_spark.arrays import Floats, Ints, offsets, pair_keys, run_bounds, split_keys
-from hybridsim_spark.columns import column, find_ends, quoted
-from hybridsim_spark.errors import InputError
-from hybridsim_spark.graph.edges import Edges
+from hybridsim_spark.core.arrays import Floats, Ints, offsets, pair_keys, run_bounds, split_keys
+from hybridsim_spark.core.arrow import Batches, lists
+from hybridsim_spark.core.columns import column, find_ends, quoted
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.settings import Settings
+from hybridsim_spark.graph.edges import Edges, edge_blocks
 from hybridsim_spark.graph.numbering import Numbering
 from hybridsim_spark.graph.vertices import Vertices
-from hybridsim_spark.settings import Settings
-from hybridsim_spark.spark.executor import Batches
-from hybridsim_spark.spark.tasks import Keyed
-from hybridsim_spark.storage import Part, StoredTable, lists
+from hybridsim_spark.runtime.spark.tasks import Keyed
+from hybridsim_spark.runtime.storage import Part, StoredTable
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +51,7 @@ def clean_edges(rows: DataFrame, numbering: Numbering, settings: Settings, lengt
     """Take `edge_rows`. Drop loops and edges with an unknown end, and merge repeats."""
     vertices, named = numbering.vertices, {"weight": settings.edge_weight, "length": length}
     amounts = {alias: name for alias, name in named.items() if name}
-    blocks = planner.edge_blocks(vertices.size, settings.task_bytes)
+    blocks = edge_blocks(vertices.size, settings.task_bytes)
     # An edge goes to the blocks of both of its ends, and all rows with one unknown id to one block.
     homes = f"array_distinct(array(src_number div {len(blocks[0])}, dst_number div {len(blocks[0])}))"
     values = {

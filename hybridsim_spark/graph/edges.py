@@ -1,12 +1,17 @@
 """The edges, grouped by vertex."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from hybridsim_spark.arrays import Ints, offsets, owners
-from hybridsim_spark.storage import StoredTable, flatten
+from hybridsim_spark.core.arrays import Ints, offsets, owners
+from hybridsim_spark.core.arrow import flatten
+from hybridsim_spark.runtime.blocks import MOST_BLOCK_ROWS, ranges
+from hybridsim_spark.runtime.storage import StoredTable
+
+EDGE_BLOCK_BYTES = 8000  # for each vertex, as the degrees are not known yet
 
 
 @dataclass(frozen=True)
@@ -42,3 +47,9 @@ class Edges:
         places = offsets(counts)[:-1][counts == 0]
         entries = np.insert(weights / totals[rows], places, 1.0), np.insert(others, places, numbers[counts == 0])
         return sparse.csr_array((*entries, offsets(np.maximum(counts, 1)).astype(np.int32)), links.shape)
+
+
+def edge_blocks(size: int, task_bytes: int) -> list[range]:
+    return ranges(
+        size, min(max(math.ceil(size / 8), 4096), MOST_BLOCK_ROWS * 2, max(32, task_bytes // EDGE_BLOCK_BYTES))
+    )

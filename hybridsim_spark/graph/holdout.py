@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark.arrays import Flags, Ints, draws, offsets, owners, pair_keys
+from hybridsim_spark.core.arrays import Flags, Ints, draws, offsets, owners, pair_keys
+from hybridsim_spark.core.arrow import flatten, lists
 from hybridsim_spark.graph.edges import Edges
-from hybridsim_spark.spark.tasks import Tasks
-from hybridsim_spark.storage import Part, StoredTable, flatten, lists
+from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.storage import Part, StoredTable
 
 
 class Fold(NamedTuple):

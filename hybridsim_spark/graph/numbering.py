@@ -14,16 +14,16 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from hybridsim_spark import planner
-from hybridsim_spark.arrays import numbers_in
-from hybridsim_spark.columns import find, member, quoted
-from hybridsim_spark.errors import InputError, suggest
+from hybridsim_spark.core.arrays import numbers_in
+from hybridsim_spark.core.arrow import Batches, is_text, joined
+from hybridsim_spark.core.columns import find, member, quoted
+from hybridsim_spark.core.errors import InputError, suggest
 from hybridsim_spark.graph.vertices import Vertices
-from hybridsim_spark.spark.executor import Batches
-from hybridsim_spark.spark.tasks import Tasks
-from hybridsim_spark.storage import Part, StoredTable, joined
-from hybridsim_spark.values import is_text
+from hybridsim_spark.runtime.blocks import MOST_BLOCK_ROWS, ranges, sort_tasks
+from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.storage import Part, StoredTable
 
+BROADCAST_BYTES = 64 * 2**20
 MOST_VERTICES = 2**31 - 1
 PART_BYTES = 64 * 2**20
 SAMPLED_IDS = 64  # of each part, to cut the ids into ranges by
@@ -40,7 +40,7 @@ class Numbering:
 
     @cached_property
     def blocks(self) -> list[range]:
-        return planner.ranges(self.vertices.size, planner.MOST_BLOCK_ROWS * 4)
+        return ranges(self.vertices.size, MOST_BLOCK_ROWS * 4)
 
     def type_of(self, name: str) -> T.DataType:
         return self.schema[self.vertices.alias_of(name)].dataType
@@ -81,7 +81,7 @@ class Numbering:
     def _ids(self) -> DataFrame:
         # Always hinted: Spark takes a Python stage's output to be as small as its input, and would broadcast it.
         allowed = self.tasks.spark.conf.get("spark.sql.autoBroadcastJoinThreshold") != "-1"
-        small = self.vertices.id_bytes + 16 * self.vertices.size <= planner.BROADCAST_BYTES
+        small = self.vertices.id_bytes + 16 * self.vertices.size <= BROADCAST_BYTES
         return self.frame().hint("broadcast" if allowed and small else "merge")
 
     def _as_id(self, name: str, given: T.DataType) -> Column:
@@ -123,7 +123,7 @@ def number_vertices(table: DataFrame, id: str, columns: Sequence[str], tasks: Ta
 
     rows, id_bytes = StoredTable.of(part.stored for part in parts), sum(part.id_bytes for part in parts)
     sample = pa.concat_arrays([part.sample for part in parts]).unique().sort()
-    cuts = min(len(sample), planner.sort_tasks(size, id_bytes))
+    cuts = min(len(sample), sort_tasks(size, id_bytes))
     limits = [None, *(sample.take([len(sample) * i // cuts]) for i in range(1, cuts)), None]
     order = StoredTable.of(tasks.run("number the vertices", partial(_sort, rows), list(pairwise(limits))))
     vertices = Vertices(rows, order, tuple(found), parts[0].schema, id_bytes, any(part.dotted for part in parts))

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from hybridsim_spark.arrays import Ints
-from hybridsim_spark.columns import find
-from hybridsim_spark.storage import StoredTable
+from hybridsim_spark.core.arrays import Ints
+from hybridsim_spark.core.columns import find
+from hybridsim_spark.runtime.storage import StoredTable
 
 
 @dataclass(frozen=True)

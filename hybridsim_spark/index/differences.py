@@ -8,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hybridsim_spark.arrays import Flags, Ints, numbers_in, owners, pair_keys, positions_in
+from hybridsim_spark.core.arrays import Flags, Ints, numbers_in, owners, pair_keys, positions_in
+from hybridsim_spark.core.arrow import flatten
 from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.index.digests import digests
+from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.lists import Lists
-from hybridsim_spark.storage import Part, StoredTable, flatten
 
 ABSENT = -1
 
@@ -27,7 +28,7 @@ def summarise(vertices: Vertices, content: Sequence[str], show: Sequence[str], b
 
 
 @dataclass(frozen=True)
-class Matching:
+class Renumbering:
     """Two days' vertices, matched by id. Numbers follow the order of the ids, so both maps ascend."""
 
     today: StoredTable  # by today's number: the `earlier` one, and whether the content is `changed` or new
@@ -37,7 +38,7 @@ class Matching:
     changed: int
 
     @classmethod
-    def of(cls, earlier: StoredTable, today: StoredTable) -> "Matching":
+    def of(cls, earlier: StoredTable, today: StoredTable) -> "Renumbering":
         """Take two tables that `summarise` made."""
         before, now = (pa.chunked_array(batch["id"] for batch in table.batches()) for table in (earlier, today))
         back = pc.index_in(now, before).fill_null(ABSENT).to_numpy()
@@ -71,31 +72,37 @@ class Affected:
 
     @classmethod
     def find(
-        cls, matching: Matching, edges: tuple[Edges, Edges], roles: Sequence[StoredTable], blocks: Sequence[range], *,
-        links_are_content: bool, links_are_rules: bool,
-    ) -> "Affected":  # fmt: skip
+        cls,
+        renumbering: Renumbering,
+        edges: tuple[Edges, Edges],
+        roles: Sequence[StoredTable],
+        blocks: Sequence[range],
+        *,
+        links_are_content: bool,
+        links_are_rules: bool,
+    ) -> "Affected":
         """`edges`, and any tables of `roles`, are the earlier ones and today's."""
-        relinked = np.concatenate([_relinked(matching, *edges, numbers_in(block)) for block in blocks])
-        content = matching.today.column("changed") | (relinked & links_are_content)
+        relinked = np.concatenate([_relinked(renumbering, *edges, numbers_in(block)) for block in blocks])
+        content = renumbering.today.column("changed") | (relinked & links_are_content)
         itself = content | (relinked & links_are_rules)
         for name in roles[0].batch(0).schema.names if roles else ():
-            itself |= roles[0].column(name)[matching.back] != roles[1].column(name)
+            itself |= roles[0].column(name)[renumbering.back] != roles[1].column(name)
         near = np.concatenate([edges[1].links(numbers_in(block)) @ content.astype(float) > 0 for block in blocks])
         everything = itself | relinked | near
         counts = (int(flags.sum()) for flags in (everything, itself, relinked))
         return cls(_stored(itself=itself, neighborhood=everything), *counts)
 
 
-def _relinked(matching: Matching, earlier: Edges, today: Edges, numbers: Ints) -> Flags:
+def _relinked(renumbering: Renumbering, earlier: Edges, today: Edges, numbers: Ints) -> Flags:
     """Mark the vertices of both days whose edges differ in any column."""
-    known = np.flatnonzero(matching.back[numbers] != ABSENT)
+    known = np.flatnonzero(renumbering.back[numbers] != ABSENT)
     flags = np.zeros(len(numbers), bool)
-    flags[known] = earlier.degrees(matching.back[numbers[known]]) != today.degrees(numbers[known])
+    flags[known] = earlier.degrees(renumbering.back[numbers[known]]) != today.degrees(numbers[known])
     alike = known[~flags[known]]
-    before, now = earlier.table.take(matching.back[numbers[alike]]), today.table.take(numbers[alike])
+    before, now = earlier.table.take(renumbering.back[numbers[alike]]), today.table.take(numbers[alike])
     for name in now.schema.names:
         (bounds, values), earlier_values = flatten(now[name]), flatten(before[name])[1]
-        differs = values != (matching.forth[earlier_values] if name == "other" else earlier_values)
+        differs = values != (renumbering.forth[earlier_values] if name == "other" else earlier_values)
         flags[alike[owners(bounds)[differs]]] = True
     return flags
 
@@ -104,7 +111,7 @@ def _relinked(matching: Matching, earlier: Edges, today: Edges, numbers: Ints) -
 class Changes:
     """The pairs that one day's table has, and the other's has not."""
 
-    matching: Matching
+    renumbering: Renumbering
     lists: dict[str, Lists]  # "added": today's; "removed": the earlier ones
     vertices: dict[str, StoredTable]  # likewise
     k: int | None  # a list's later places are spare
@@ -115,7 +122,7 @@ class Changes:
 
     def __call__(self, item: tuple[str, range]) -> Iterator[pa.RecordBatch]:
         change, block = item
-        other, to_other = ("removed", self.matching.back) if change == "added" else ("added", self.matching.forth)
+        other, to_other = ("removed", self.renumbering.back) if change == "added" else ("added", self.renumbering.forth)
         own, counterparts = self.lists[change].of(block).first(self.k), to_other[block.start : block.stop]
         others = np.sort(self.lists[other].of(counterparts[counterparts != ABSENT]).first(self.k).keys)
         alone = own.take(positions_in(others, pair_keys(to_other[own.src], to_other[own.dst])) == len(others))

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hybridsim_spark.arrays import offsets, scramble
+from hybridsim_spark.core.arrays import offsets, scramble
 
 Digests = NDArray[np.uint64]
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from hybridsim_spark.measures.features import TokenMeasure, Weighting
 from hybridsim_spark.measures.fitting import Fitted
-from hybridsim_spark.spark.tasks import Tasks
+from hybridsim_spark.runtime.spark.tasks import Tasks
 
 MOST_DRIFT = 0.05  # of the tokens' weights
 MOST_TURNOVER = 0.2  # of the vertices, for statistics that only a new fit could be compared with

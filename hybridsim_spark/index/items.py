@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark.columns import find, plain
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.arrow import is_text
+from hybridsim_spark.core.columns import find, plain
+from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.measures.base import Form
-from hybridsim_spark.values import is_text
 
 Item = dict[str, pa.Array]  # one cell for each column
 

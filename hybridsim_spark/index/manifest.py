@@ -11,15 +11,15 @@ from typing import Any, NoReturn
 
 import pyarrow as pa
 
-from hybridsim_spark.arrays import offsets
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.arrays import offsets
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.version import __version__
 from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.measures.base import Form, Source, Statistics
 from hybridsim_spark.measures.fitting import Fitted
 from hybridsim_spark.measures.names import kind_of, title_of
+from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.lists import Lists
-from hybridsim_spark.storage import Part, StoredTable
-from hybridsim_spark.version import __version__
 
 FORMAT_VERSION = 1
 FOLDER, MANIFEST = "index", "manifest.json"
@@ -28,7 +28,7 @@ Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Contents:
+class IndexContents:
     settings: Json  # those that decide the rows
     columns: pa.Schema  # the id, and the columns that the content and the pair rules read
     turnover: float  # the share of the vertices that has changed since the statistics were fitted
@@ -80,7 +80,7 @@ class Manifest:
     data: Json
 
     @classmethod
-    def text_of(cls, contents: Contents, checksums: Mapping[Part, int]) -> str:
+    def text_of(cls, contents: IndexContents, checksums: Mapping[Part, int]) -> str:
         files = {part.name: {"rows": part.rows, "bytes": part.bytes, "crc32": crc} for part, crc in checksums.items()}
         data = {"format_version": FORMAT_VERSION, "written_by": __version__, **contents.described(), "files": files}
         data = json.loads(json.dumps(data, default=lambda number: number.item()))  # NumPy's numbers, as Python's
@@ -115,7 +115,7 @@ class Manifest:
         if zlib.crc32(content) != self.data["files"][name]["crc32"]:
             refuse_damaged(self.where, f"{name} does not match its checksum")
 
-    def contents(self, own_measures: Collection[Any], stored: Callable[[Iterable[Part]], StoredTable]) -> Contents:
+    def contents(self, own_measures: Collection[Any], stored: Callable[[Iterable[Part]], StoredTable]) -> IndexContents:
         """A measure of the user's own is code to run, so the index's word for it is not enough: the caller names it."""
         data = self.data
 
@@ -142,7 +142,7 @@ class Manifest:
             bounds = offsets([part.rows for part in rows.parts]).tolist()  # type: ignore[arg-type]
             return Lists(rows, tuple(range(*ends) for ends in pairwise(bounds)), saved["rows"], saved["sources"])
 
-        return Contents(
+        return IndexContents(
             data["settings"],
             pa.ipc.read_schema(pa.py_buffer(base64.b64decode(data["columns"]))),
             data["turnover"],

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from hybridsim_spark.errors import InputError
-from hybridsim_spark.index.manifest import FOLDER, MANIFEST, Contents, Manifest, refuse_damaged
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.index.manifest import FOLDER, MANIFEST, IndexContents, Manifest, refuse_damaged
 from hybridsim_spark.io.published import published
-from hybridsim_spark.storage import Part, StoredTable
+from hybridsim_spark.runtime.storage import Part, StoredTable
 
 TRIES, PAUSE_SECONDS = 4, 0.02
 
 
-def open_index(result: Path, own_measures: Collection[str]) -> Contents:
+def open_index(result: Path, own_measures: Collection[str]) -> IndexContents:
     """Map and verify every file. The contents then outlive the folder, which a refresh may replace at any time."""
     for _ in range(TRIES):
         folder = published(result, result.glob("*"), FOLDER)
@@ -30,7 +30,7 @@ def open_index(result: Path, own_measures: Collection[str]) -> Contents:
     raise InputError(f"{result} holds no index. Name the output folder, on a local disk, of `hybridsim run --index`.")
 
 
-def _open(folder: Path, own_measures: Collection[str]) -> Contents:
+def _open(folder: Path, own_measures: Collection[str]) -> IndexContents:
     manifest = Manifest.read(str(folder), (folder / MANIFEST).read_bytes())
     files = {name: bytes_in(folder / name) for name in manifest.parts}
     for name, content in files.items():

@@ -12,23 +12,23 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hybridsim_spark.arrays import Flags, Floats, Ints, distinct, numbers_in
-from hybridsim_spark.errors import InputError
-from hybridsim_spark.graph.neighborhoods import Encoded, Graph, Term
-from hybridsim_spark.index.amending import Amended, with_item, with_links
+from hybridsim_spark.core.arrays import Flags, Floats, Ints, distinct, numbers_in
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.settings import Settings, Table, convert
 from hybridsim_spark.index.items import Columns
 from hybridsim_spark.index.mapped import open_index
+from hybridsim_spark.index.new_vertex import Amended, with_item, with_links
 from hybridsim_spark.index.scanning import Scanner
 from hybridsim_spark.kernels import topk
 from hybridsim_spark.measures.base import ByNumber
 from hybridsim_spark.measures.names import title_of
 from hybridsim_spark.scoring.lists import Scored
+from hybridsim_spark.scoring.neighborhoods import Encoded, Graph, Term
 from hybridsim_spark.scoring.output import Layout
 from hybridsim_spark.scoring.pairs import score_pairs
 from hybridsim_spark.scoring.rules import Rules, role_columns
 from hybridsim_spark.scoring.selection import DIGITS, Selection
 from hybridsim_spark.scoring.surroundings import surroundings_between
-from hybridsim_spark.settings import Settings, Table, convert
 
 ROUNDING = 1e-13  # more than a bound in float64 can fall short of a score by, relatively
 SPARE = 4  # candidates beyond k in the first round, after which a second is seldom needed

@@ -8,24 +8,27 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from hybridsim_spark import measures, planner
-from hybridsim_spark.blocking.partial import Partial
-from hybridsim_spark.blocking.search import Earlier, search
-from hybridsim_spark.forecast import Forecast
+from hybridsim_spark import measures
+from hybridsim_spark.core.settings import Table
 from hybridsim_spark.graph.corpus import Corpus
-from hybridsim_spark.index.carrying import Carried, Carrying, trimmed
-from hybridsim_spark.index.differences import Affected, Changes, Matching
+from hybridsim_spark.index.differences import Affected, Changes, Renumbering
 from hybridsim_spark.index.drift import drift_of
-from hybridsim_spark.index.manifest import Contents
+from hybridsim_spark.index.earlier_lists import Carried, Carrying, trimmed
+from hybridsim_spark.index.manifest import IndexContents
 from hybridsim_spark.measures.base import ByNumber
 from hybridsim_spark.measures.fitting import Fitted
 from hybridsim_spark.measures.names import title_of
 from hybridsim_spark.pipeline import Job, Result
+from hybridsim_spark.runtime.storage import StoredTable
 from hybridsim_spark.scoring.lists import Lists
 from hybridsim_spark.scoring.rules import Flagged, Rules
 from hybridsim_spark.scoring.selection import Selection
-from hybridsim_spark.settings import Table
-from hybridsim_spark.storage import StoredTable
+from hybridsim_spark.search.approximate import Earlier, search
+from hybridsim_spark.search.forecast import Forecast
+from hybridsim_spark.search.partial import Partial
+
+MOST_REFRESHED = 0.5  # the share of the vertices that may be affected
+EXACT_IN_A_SEARCH = 0.5  # the share of a search's time that making the affected lists exactly may take
 
 
 class NoRefreshError(Exception):
@@ -45,9 +48,9 @@ class _Plan(NamedTuple):
 class Refresh:
     """Call `fit`, then `plan`, and then the rest for each table."""
 
-    earlier: Contents
+    earlier: IndexContents
     counts: dict[str, int] = field(default_factory=dict)  # of vertices, for the report
-    matching: Matching = field(init=False)
+    renumbering: Renumbering = field(init=False)
     turnover: float = field(init=False)
     _plans: dict[Table, _Plan] = field(init=False)
 
@@ -56,24 +59,26 @@ class Refresh:
         earlier = self.earlier
         if columns != earlier.columns:
             raise NoRefreshError("The id column, the content or a column of the pair rules has another type.")
-        self.matching = matching = corpus.tasks.call("match the vertices", Matching.of, earlier.vertices, vertices)
-        self.counts = {"new": matching.new, "removed": matching.removed, "changed": matching.changed}
-        _require_few(matching.count, len(vertices), "are new, changed or removed")
-        if matching.count or any(field.measure.reads_neighbors for field in earlier.fields):
+        self.renumbering = renumbering = corpus.tasks.call(
+            "match the vertices", Renumbering.of, earlier.vertices, vertices
+        )
+        self.counts = {"new": renumbering.new, "removed": renumbering.removed, "changed": renumbering.changed}
+        _require_few(renumbering.count, len(vertices), "are new, changed or removed")
+        if renumbering.count or any(field.measure.reads_neighbors for field in earlier.fields):
             return measures.fit_content(corpus, earlier.fields)
         return earlier.fields
 
     def plan(self, job: Job, selections: dict[Table, Selection]) -> None:
         """Carry each table's lists over, having made sure that a refresh is right and is worth it."""
-        earlier, matching, tasks, size = self.earlier, self.matching, job.tasks, job.graph.size
+        earlier, renumbering, tasks, size = self.earlier, self.renumbering, job.tasks, job.graph.size
         links_are_content = any(field.measure.reads_neighbors for field in job.fields)
         find = partial(Affected.find, links_are_content=links_are_content, links_are_rules=job.settings.exclude_linked)
         roles = [table for table in (earlier.roles, job.rules.table) if table]
         edges = earlier.edges, job.corpus.edges
-        affected = tasks.call("find the affected vertices", find, matching, edges, roles, job.corpus.blocks)
+        affected = tasks.call("find the affected vertices", find, renumbering, edges, roles, job.corpus.blocks)
         self.counts |= {"relinked": affected.relinked, "affected": affected.count}
-        self.turnover = earlier.turnover + (matching.count + links_are_content * affected.relinked) / size
-        for fitted in job.fields if matching.count or affected.count else ():
+        self.turnover = earlier.turnover + (renumbering.count + links_are_content * affected.relinked) / size
+        for fitted in job.fields if renumbering.count or affected.count else ():
             if isinstance(fitted.measure, ByNumber):
                 raise NoRefreshError(f"Under {title_of(fitted.measure)}, any change can alter any score.")
             if drift := drift_of(fitted, self.turnover, tasks):
@@ -107,7 +112,7 @@ class Refresh:
     def changes(self, job: Job, vertices: StoredTable, result: Result) -> DataFrame:
         selection, id = result.layout.selection, job.corpus.numbering.schema["id"].dataType
         changes = Changes(
-            self.matching,
+            self.renumbering,
             {"added": result.lists, "removed": self.earlier.lists[selection.table]},
             {"added": vertices, "removed": self.earlier.vertices},
             selection.k,
@@ -119,19 +124,21 @@ class Refresh:
         table, size = selection.table, job.graph.size
         full = Forecast(job.corpus, job.exact_for(table), job.rules, selection)
         earlier = self.earlier.lists[table]
-        carried = Carrying(earlier, self.matching, affected, full.graph, job.rules, job.selection(table)).run(job.tasks)
+        carried = Carrying(earlier, self.renumbering, affected, full.graph, job.rules, job.selection(table)).run(
+            job.tasks
+        )
         if not carried.sound:
             raise NoRefreshError("The measure no longer gives the stored scores for pairs that have not changed.")
         rest = Partial(job.rules, selection, carried.is_open, carried.open / size)
         expanded, seconds = None, full.exact_seconds
         if job.settings.method == "lsh":
             seconds = min(seconds, full.search_seconds)
-            if rest.seconds(full.graph) > planner.EXACT_IN_A_SEARCH * full.search_seconds:
+            if rest.seconds(full.graph) > EXACT_IN_A_SEARCH * full.search_seconds:
                 expanded = job.rules.with_sources(rest.is_open, rest.share)
                 rest = replace(rest, is_open=Flagged(affected.table, "itself"), share=affected.in_themselves / size)
         return _Plan(carried, rest, expanded, seconds - rest.seconds(full.graph))
 
 
 def _require_few(count: int, size: int, fate: str) -> None:
-    if count > planner.MOST_REFRESHED * size:
+    if count > MOST_REFRESHED * size:
         raise NoRefreshError(f"The change is too large to gain: {count:,} vertices {fate}, and there are {size:,}.")

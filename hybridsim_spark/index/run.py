@@ -15,30 +15,33 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from hybridsim_spark import measures, planner
-from hybridsim_spark.arrays import numbers_in
+from hybridsim_spark import measures
+from hybridsim_spark.core.arrays import numbers_in
+from hybridsim_spark.core.settings import Settings, Table
+from hybridsim_spark.core.settings_by_command import SETTINGS
 from hybridsim_spark.graph.corpus import Corpus
-from hybridsim_spark.graph.neighborhoods import Graph
 from hybridsim_spark.index import transfer
-from hybridsim_spark.index.carrying import trimmed
 from hybridsim_spark.index.differences import summarise
-from hybridsim_spark.index.manifest import FOLDER, FORMAT_VERSION, Contents, Json
+from hybridsim_spark.index.earlier_lists import trimmed
+from hybridsim_spark.index.manifest import FOLDER, FORMAT_VERSION, IndexContents, Json
 from hybridsim_spark.index.refresh import NoRefreshError, Refresh
 from hybridsim_spark.io.published import published
 from hybridsim_spark.io.store import Location
 from hybridsim_spark.measures.fitting import Fitted
 from hybridsim_spark.pipeline import Inputs, Job, Result, prepare
+from hybridsim_spark.runtime.spark.stages import literal
+from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.lists import Lists
+from hybridsim_spark.scoring.neighborhoods import Graph
+from hybridsim_spark.scoring.rules import Rules
 from hybridsim_spark.scoring.selection import Selection
 from hybridsim_spark.scoring.surroundings import mean_scales
-from hybridsim_spark.settings import Settings, Table
-from hybridsim_spark.spark.stages import literal
-from hybridsim_spark.spark.tasks import Tasks
-from hybridsim_spark.storage import Part, StoredTable
-from hybridsim_spark.usage import SETTINGS
+from hybridsim_spark.search import planner
 
 log = logging.getLogger(__name__)
 
+SPARE_COST = 0.08  # the share of a table's time that spare places on its lists may add
 # These change no pair and no score of a run's tables.
 INDIFFERENT = {"allow_dangling", "show", "max_rows", "min_recall", "task_memory", "work_dir"}
 
@@ -113,13 +116,21 @@ class IndexedRun:
             scales = StoredTable.of(self.tasks.run("measure the means", partial(_scales, job.graph), job.corpus.blocks))
         turnover = self.refresh.turnover if self.refresh else 0.0
         recalls = self.refresh.earlier.recalls if self.refresh else self.recalls
-        contents = Contents(
-            self._decisive, _columns(job.corpus), turnover, self.vertices, job.corpus.edges, job.rules.table, scales,
-            job.fields, self.lists, recalls,
-        )  # fmt: skip
+        contents = IndexContents(
+            self._decisive,
+            _columns(job.corpus),
+            turnover,
+            self.vertices,
+            job.corpus.edges,
+            job.rules.table,
+            scales,
+            job.fields,
+            self.lists,
+            recalls,
+        )
         return {"format_version": FORMAT_VERSION, "bytes": transfer.save(contents, self.tasks, folder)}
 
-    def _earlier(self, previous: Location, inputs: Inputs) -> Contents:
+    def _earlier(self, previous: Location, inputs: Inputs) -> IndexContents:
         folder = published(previous, previous.children(), FOLDER)
         if not folder.exists():
             raise NoRefreshError(f"There is no earlier result with an index in {previous}.")
@@ -159,7 +170,7 @@ class IndexedRun:
         if job.settings.method == "lsh" or job.inputs.pairs is not None:
             return plain
         return {
-            table: planner.with_spare_places(job.exact_for(table).graph, job.rules, selection, job.settings.max_rows)
+            table: with_spare_places(job.exact_for(table).graph, job.rules, selection, job.settings.max_rows)
             for table, selection in plain.items()
         }
 
@@ -191,3 +202,15 @@ def _columns(corpus: Corpus) -> pa.Schema:
 
 def _scales(graph: Graph, block: range) -> Part:
     return Part.write(pa.record_batch({"scale": np.concatenate([*map(mean_scales, graph.vectors(numbers_in(block)))])}))
+
+
+def with_spare_places(graph: Graph, rules: Rules, selection: Selection, most_rows: int) -> Selection:
+    """Longer lists for an index, so that a vertex whose partner changes or goes seldom has to meet all others again."""
+    if not selection.k:
+        return selection
+    places = selection.k + 1 + selection.k // 4
+    deep = replace(selection, k=places)
+    cheap = planner.exact_seconds(graph, rules, deep) <= (1 + SPARE_COST) * planner.exact_seconds(
+        graph, rules, selection
+    )
+    return deep if cheap and places * rules.sources <= most_rows else selection

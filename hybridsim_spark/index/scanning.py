@@ -11,15 +11,15 @@ from types import SimpleNamespace
 import numpy as np
 from scipy import sparse
 
-from hybridsim_spark.arrays import Floats, Ints, numbers_in
-from hybridsim_spark.graph.neighborhoods import Graph, Term
+from hybridsim_spark.core.arrays import Floats, Ints, numbers_in
 from hybridsim_spark.kernels.lanes import WIDTH
 from hybridsim_spark.kernels.tiling import Tiling
 from hybridsim_spark.measures.products import ScaledRows
 from hybridsim_spark.measures.scorer import Content, Scorer
+from hybridsim_spark.runtime.storage import StoredTable
 from hybridsim_spark.scoring.hybrid import Blend
+from hybridsim_spark.scoring.neighborhoods import Graph, Term
 from hybridsim_spark.scoring.surroundings import mean_scales
-from hybridsim_spark.storage import StoredTable
 
 BLOCK_ROWS = 65_536
 

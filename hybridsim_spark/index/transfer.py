@@ -10,19 +10,20 @@ from pathlib import Path
 
 import numpy as np
 
-from hybridsim_spark.arrays import spans
-from hybridsim_spark.index.manifest import MANIFEST, Contents, Manifest, refuse_damaged
+from hybridsim_spark.core.arrays import spans
+from hybridsim_spark.core.arrow import Batches
+from hybridsim_spark.index.manifest import MANIFEST, IndexContents, Manifest, refuse_damaged
 from hybridsim_spark.index.mapped import bytes_in
 from hybridsim_spark.io.store import Location
-from hybridsim_spark.spark.executor import Batches, parts_in
-from hybridsim_spark.spark.stages import literal
-from hybridsim_spark.spark.tasks import Tasks
-from hybridsim_spark.storage import Part
+from hybridsim_spark.runtime.spark.executor import parts_in
+from hybridsim_spark.runtime.spark.stages import literal
+from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.storage import Part
 
 COLLECTED_BYTES = 128 * 2**20  # that the driver holds at once, where it cannot see the tasks' files
 
 
-def save(contents: Contents, tasks: Tasks, folder: Location) -> int:
+def save(contents: IndexContents, tasks: Tasks, folder: Location) -> int:
     """Write an index, and return its size in bytes."""
     checksums, size = {}, 0
     for part, file in _on_the_driver(sorted(parts_in(contents)), tasks):

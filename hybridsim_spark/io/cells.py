@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import duckdb
 
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.errors import InputError
 
 
 def _number(point: str, group: str) -> str:
@@ -52,7 +52,7 @@ _BARE_NUMBERS = re.compile(r"\[[-+\d.e\s,;]*\d[-+\d.e\s,;]*\]|\[.*\b(nan|inf)\b.
 _TYPES = {"map": "map(varchar, double)", "texts": "varchar[]", "floats": "double[]", "integers": "bigint[]"}
 
 
-class Cells:
+class TextColumn:
     """One text column of the DuckDB table `cells`. The methods return SQL for its values."""
 
     def __init__(self, db: duckdb.DuckDBPyConnection, column: str, title: str, file: str) -> None:

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_type
 
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.io.store import Location
 
 SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.io.records import HEAD_LINES, Wanted, find_header
 
 # UTF-32's comes first, as it starts with UTF-16's.

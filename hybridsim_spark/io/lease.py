@@ -15,7 +15,7 @@ from pathlib import Path
 
 from py4j.protocol import Py4JError
 
-from hybridsim_spark.errors import RunError
+from hybridsim_spark.core.errors import RunError
 from hybridsim_spark.io.published import PREFIX
 from hybridsim_spark.io.store import Location
 

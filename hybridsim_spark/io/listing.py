@@ -9,9 +9,9 @@ from urllib.parse import unquote
 
 from pyspark.sql import SparkSession
 
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.io.store import Location
-from hybridsim_spark.spark.stages import literal
+from hybridsim_spark.runtime.spark.stages import literal
 
 COMPRESSED = {".gz", ".bz2", ".zst", ".lz4", ".snappy", ".deflate"}
 SUFFIXES = {

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from types import TracebackType
 from typing import Any
 
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.io.lease import Lease
 from hybridsim_spark.io.published import JOURNAL, STAGING
 from hybridsim_spark.io.store import Location

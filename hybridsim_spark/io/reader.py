@@ -20,13 +20,13 @@ from pyspark.errors import AnalysisException, ParseException, PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from hybridsim_spark.columns import find_root, plain, quoted
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.columns import find_root, plain, quoted
+from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.io.columnar import footer_schema, readable, spark_fields, write_readable, written_by_spark
 from hybridsim_spark.io.listing import Listing, locate
 from hybridsim_spark.io.records import Wanted
 from hybridsim_spark.io.store import Location
-from hybridsim_spark.spark.stages import Stages, is_local, literal
+from hybridsim_spark.runtime.spark.stages import Stages, is_local, literal
 
 CATALOG = "table:"
 MOST_REMOTE_FOOTERS = 64  # more than these are read sooner by a Spark job

@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from hybridsim_spark.columns import END_NAMES, find, find_ends, no_column, plain
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.columns import END_NAMES, find, find_ends, no_column, plain
+from hybridsim_spark.core.errors import InputError
 
 DELIMITERS = ("\t", ",", ";", "|")
 SPACES = " "
@@ -56,14 +56,14 @@ class Wanted:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     start: int  # how many lines come before the first row
     delimiter: str
     header: list[str]  # empty if the file has none
     first_row: list[str]  # of a file without a header
 
     @classmethod
-    def of(cls, head: list[str], file: str, wanted: Wanted) -> "Layout":
+    def of(cls, head: list[str], file: str, wanted: Wanted) -> "TextLayout":
         """Judge by a file's first lines."""
         csv.field_size_limit(2**30)  # its default, 128 KB, would fail on a long first cell
         if found := find_header(head, wanted):
@@ -89,7 +89,7 @@ class Layout:
         return {name: self.header.index(find(spelling, self.header, file)) for name, spelling in spellings}
 
 
-def find_header(head: list[str], wanted: Wanted) -> Layout | None:
+def find_header(head: list[str], wanted: Wanted) -> TextLayout | None:
     """The header is the first line that holds the key columns' names. Any lines above it are a title."""
     for index, line in enumerate(head):
         if line.startswith("#") and wanted.kind != "vertices":
@@ -99,9 +99,9 @@ def find_header(head: list[str], wanted: Wanted) -> Layout | None:
             delimiter, cells = max(fitting, key=lambda split: len(split[1]))
             rows = csv.reader(head[index:], delimiter=delimiter, skipinitialspace=True)  # a name may span lines
             cells = [cell.strip() for cell in next(rows)]
-            return Layout(index + rows.line_num, delimiter, cells, [])
+            return TextLayout(index + rows.line_num, delimiter, cells, [])
         if len(wanted.keys) == 2 and wanted.keys_in(_split(line, SPACES)[:2]):
-            return Layout(index + 1, SPACES, _split(line, SPACES), [])
+            return TextLayout(index + 1, SPACES, _split(line, SPACES), [])
     return None
 
 

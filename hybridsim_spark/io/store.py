@@ -9,7 +9,7 @@ from typing import Any
 from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.errors import InputError
 
 URL = re.compile(r"[A-Za-z][\w+.-]*:/")
 

@@ -15,13 +15,13 @@ from typing import Any, NoReturn, TextIO
 import duckdb
 import pyarrow as pa
 
-from hybridsim_spark.columns import find_root, plain
-from hybridsim_spark.errors import InputError
-from hybridsim_spark.io.cells import Cells
+from hybridsim_spark.core.columns import find_root, plain
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.io.cells import TextColumn
 from hybridsim_spark.io.columnar import readable, write_readable
 from hybridsim_spark.io.decoding import decoded, sheet_as_csv
 from hybridsim_spark.io.listing import nothing_in
-from hybridsim_spark.io.records import HEAD_LINES, SPACES, Layout, Wanted
+from hybridsim_spark.io.records import HEAD_LINES, SPACES, TextLayout, Wanted
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +84,7 @@ class TextTable(AbstractContextManager["TextTable"]):
                 raise InputError(f'No "{root}" in {self.title} has the member of "{name}". Check its spelling.')
         values = []
         for name, column in self._columns.items():
-            cells = Cells(self._db, column, name, self.title)
+            cells = TextColumn(self._db, column, name, self.title)
             if name in typed:
                 values.append(cells.content(codes=typed[name], semicolons=self._semicolons))
             elif name not in self.wanted.names:
@@ -99,7 +99,7 @@ class TextTable(AbstractContextManager["TextTable"]):
         write_readable((batch.rename_columns(schema.names) for batch in batches), schema, path)
 
     def _add_delimited(self, text: TextIO, file: str) -> None:
-        layout = Layout.of(list(islice(iter(text.readline, ""), HEAD_LINES)), file, self.wanted)
+        layout = TextLayout.of(list(islice(iter(text.readline, ""), HEAD_LINES)), file, self.wanted)
         places = layout.places(file, self.wanted)
         header = layout.header or self._unknown_header(layout.first_row, file)
         width = len(layout.header) or max(len(layout.first_row), len(places))
@@ -124,7 +124,7 @@ class TextTable(AbstractContextManager["TextTable"]):
             self._refuse_total(file)
 
     def _parse(
-        self, layout: Layout, places: dict[str, int], width: int, header: list[str], escape: str
+        self, layout: TextLayout, places: dict[str, int], width: int, header: list[str], escape: str
     ) -> tuple[str, int, str] | None:
         """Append the copy's rows. Or else return the first fault: its kind, the least line number, and the row."""
         cells = [_trimmed(f"f{place}", unquote=layout.is_edge_list) for place in range(width)]
@@ -164,7 +164,7 @@ class TextTable(AbstractContextManager["TextTable"]):
         self._db.execute("rollback" if fault else "commit")
         return fault
 
-    def _refuse_row(self, file: str, layout: Layout, width: int, kind: str, least: int, row: str) -> NoReturn:
+    def _refuse_row(self, file: str, layout: TextLayout, width: int, kind: str, least: int, row: str) -> NoReturn:
         row = row.lstrip("\n").partition("\n")[0]
         with self._copy.open(encoding="utf-8") as lines:  # DuckDB counts a row of several lines as one
             number = next((at for at, line in enumerate(lines, 1) if at >= least and line.startswith(row)), least)
@@ -270,7 +270,7 @@ def _blocks(text: TextIO) -> Iterator[str]:
         yield block if block.endswith("\n") else block + "\n"
 
 
-def _tidied(block: str, layout: Layout) -> str:
+def _tidied(block: str, layout: TextLayout) -> str:
     """Remove the comments and the padding that DuckDB has no setting for. Every line keeps its number."""
     if layout.is_edge_list and "#" in block:
         block = re.sub(r"(?m)^#.*", "", block)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hybridsim_spark.arrays import Floats
+from hybridsim_spark.core.arrays import Floats
 from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.kernels.jit import kernel
 from hybridsim_spark.kernels.lanes import WIDTH, aligned_zeros, capped, like, load, prefetch, store

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from hybridsim_spark.arrays import Floats, Ints, frozen, offsets, owners
+from hybridsim_spark.core.arrays import Floats, Ints, frozen, offsets, owners
 from hybridsim_spark.kernels.gather import copy_rows
 
 

@@ -1,6 +1,6 @@
 """The top k under many blends of the same scores at once."""
 
-from hybridsim_spark.arrays import Floats
+from hybridsim_spark.core.arrays import Floats
 from hybridsim_spark.kernels.jit import kernel
 from hybridsim_spark.kernels.topk import Heaps, Roles, may_meet, push
 

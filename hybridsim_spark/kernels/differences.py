@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybridsim_spark.arrays import Floats, Ints
+from hybridsim_spark.core.arrays import Floats, Ints
 from hybridsim_spark.kernels import products
 from hybridsim_spark.kernels.jit import kernel, reassociating
 from hybridsim_spark.kernels.lanes import WIDTH, at_least, load, lowest_bit

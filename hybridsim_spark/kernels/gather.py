@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hybridsim_spark.arrays import Ints
+from hybridsim_spark.core.arrays import Ints
 from hybridsim_spark.kernels.jit import kernel
 from hybridsim_spark.kernels.lanes import prefetch
 

@@ -17,7 +17,7 @@ from typing import Any
 
 import numba
 
-from hybridsim_spark.cache import cache_folder
+from hybridsim_spark.core.cache import cache_folder
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from hybridsim_spark.arrays import Floats, Ints
+from hybridsim_spark.core.arrays import Floats, Ints
 from hybridsim_spark.kernels.jit import kernel
 
 CELLS = 1 << 18  # distances at a time, which stay in the cache

@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from hybridsim_spark.arrays import Floats
+from hybridsim_spark.core.arrays import Floats
 
 CACHE_LINE = 64
 WIDTH = 64  # the lanes of the widest kernels: one for each query of a strip

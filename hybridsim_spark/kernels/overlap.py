@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hybridsim_spark.arrays import Floats, Ints, spans
+from hybridsim_spark.core.arrays import Floats, Ints, spans
 from hybridsim_spark.kernels.bags import Bags, SparseRows
 from hybridsim_spark.kernels.jit import inlined, kernel
 from hybridsim_spark.kernels.lanes import WIDTH, aligned_zeros, capped, like, load, prefetch, store

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from hybridsim_spark.arrays import Floats, Ints
+from hybridsim_spark.core.arrays import Floats, Ints
 from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.kernels.jit import inlined, kernel, reassociating
 from hybridsim_spark.kernels.lanes import WIDTH, aligned_zeros, load, prefetch, store

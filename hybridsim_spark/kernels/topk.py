@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybridsim_spark.arrays import Flags, Floats, Ints
+from hybridsim_spark.core.arrays import Flags, Floats, Ints
 from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.kernels.jit import inlined, kernel
 from hybridsim_spark.kernels.lanes import WIDTH, at_least, load, lowest_bit, prefetch

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybridsim_spark.arrays import Floats, Ints
+from hybridsim_spark.core.arrays import Floats, Ints
 from hybridsim_spark.kernels.jit import kernel
 from hybridsim_spark.kernels.lanes import lowest_bit
 

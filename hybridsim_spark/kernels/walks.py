@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hybridsim_spark.arrays import Floats, Ints
+from hybridsim_spark.core.arrays import Floats, Ints
 from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.kernels.jit import inlined, kernel
 

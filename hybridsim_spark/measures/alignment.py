@@ -12,14 +12,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hybridsim_spark.arrays import Floats
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.arrays import Floats
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.settings import setting
 from hybridsim_spark.kernels.alignment import global_score
 from hybridsim_spark.measures.base import Cells, Form, Parsed, Statistics, lengths_of, objects, optional
 from hybridsim_spark.measures.scorer import Scorer
 from hybridsim_spark.measures.sequences import SequenceMeasure
-from hybridsim_spark.measures.sums import Contents
-from hybridsim_spark.settings import setting
+from hybridsim_spark.measures.weighted_sum import TermContents
 
 PUBLISHED = re.compile(r"(pam|blosum)\d+", re.IGNORECASE)
 PROTEIN_LETTERS = "ARNDCQEGHILKMFPSTWYVBZX*"
@@ -114,10 +114,10 @@ class _Aligner(Scorer):
         self.alphabet, self.table, self.gaps = alphabet, table, gaps
         self.largest = float(abs(table).max())
 
-    def pack(self, rows: pa.RecordBatch) -> Contents:
-        return Contents([objects(rows["letters"].to_pylist()), rows["scale"].to_numpy()])
+    def pack(self, rows: pa.RecordBatch) -> TermContents:
+        return TermContents([objects(rows["letters"].to_pylist()), rows["scale"].to_numpy()])
 
-    def matrix(self, left: Contents, right: Contents) -> Floats:
+    def matrix(self, left: TermContents, right: TermContents) -> Floats:
         (letters, scales), (others, other_scales) = left.parts, right.parts
         scores, columns = np.zeros((len(left), len(right))), np.flatnonzero(other_scales)
         substitutions = self.substitutions()

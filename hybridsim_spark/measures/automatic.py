@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hybridsim_spark.columns import plain
+from hybridsim_spark.core.columns import plain
+from hybridsim_spark.core.settings import convert
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.measures.base import Form, Source, lengths_of
 from hybridsim_spark.measures.features import TEXT_OPTIONS
 from hybridsim_spark.measures.integers import meaning_of_lists
 from hybridsim_spark.measures.text import Tokeniser
-from hybridsim_spark.settings import convert
 
 if TYPE_CHECKING:
     from hybridsim_spark.graph.corpus import Corpus

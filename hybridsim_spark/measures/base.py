@@ -21,12 +21,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hybridsim_spark.arrays import Flags, Floats, Ints
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.arrays import Flags, Floats, Ints
+from hybridsim_spark.core.arrow import is_text
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.settings import Checked, setting
 from hybridsim_spark.measures.scorer import Content, Scorer
-from hybridsim_spark.settings import Checked, setting
-from hybridsim_spark.storage import StoredTable
-from hybridsim_spark.values import is_text
+from hybridsim_spark.runtime.storage import StoredTable
 
 if TYPE_CHECKING:
     from hybridsim_spark.graph.corpus import Corpus

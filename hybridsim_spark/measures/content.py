@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from hybridsim_spark.columns import plain
-from hybridsim_spark.errors import InputError, suggest
+from hybridsim_spark.core.columns import plain
+from hybridsim_spark.core.errors import InputError, suggest
+from hybridsim_spark.core.settings import ContentField, Settings, convert
 from hybridsim_spark.measures.automatic import automatic, is_marked
 from hybridsim_spark.measures.base import Form, Measure, Source
 from hybridsim_spark.measures.features import TEXT_OPTIONS
 from hybridsim_spark.measures.fitting import DETACHED, Fitted, NoContentError, fit
 from hybridsim_spark.measures.names import MEASURES, kind_of, make, options_of, title_of
-from hybridsim_spark.settings import ContentField, Settings, convert
 
 if TYPE_CHECKING:
     from hybridsim_spark.graph.corpus import Corpus

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark.arrays import Floats, Ints
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.arrays import Floats, Ints
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.settings import setting
 from hybridsim_spark.measures.base import (
     NULL_UNDER_DISTANCE,
     Cells,
@@ -28,8 +29,7 @@ from hybridsim_spark.measures.base import (
 from hybridsim_spark.measures.features import ml_as_lists
 from hybridsim_spark.measures.pairwise import Pairwise
 from hybridsim_spark.measures.scorer import Content, Scorer
-from hybridsim_spark.settings import setting
-from hybridsim_spark.storage import StoredTable
+from hybridsim_spark.runtime.storage import StoredTable
 
 if TYPE_CHECKING:
     from hybridsim_spark.graph.corpus import Corpus

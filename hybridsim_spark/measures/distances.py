@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from hybridsim_spark.arrays import Floats, Ints, frozen, owners
+from hybridsim_spark.core.arrays import Floats, Ints, frozen, owners
 from hybridsim_spark.kernels import columnwise, overlap, paired
 from hybridsim_spark.kernels.bags import Bags, SparseRows
 from hybridsim_spark.measures.pairwise import Pairwise

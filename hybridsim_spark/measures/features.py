@@ -11,8 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from hybridsim_spark.arrays import Floats, Ints, offsets, positions_in
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.arrays import Floats, Ints, offsets, positions_in
+from hybridsim_spark.core.arrow import flatten, lists
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.hashing import hashed
+from hybridsim_spark.core.settings import setting
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.measures import vocabulary
@@ -21,9 +24,7 @@ from hybridsim_spark.measures.integers import Expectation, meaning_of_lists
 from hybridsim_spark.measures.products import as_columns, rectangle
 from hybridsim_spark.measures.scorer import Space
 from hybridsim_spark.measures.text import Tokeniser, language_of, stop_words_of
-from hybridsim_spark.settings import setting
-from hybridsim_spark.storage import Part, StoredTable, flatten, lists
-from hybridsim_spark.values import hashed
+from hybridsim_spark.runtime.storage import Part, StoredTable
 
 if TYPE_CHECKING:
     from hybridsim_spark.graph.corpus import Corpus

@@ -10,16 +10,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark import planner
-from hybridsim_spark.arrays import Ints, numbers_in, offsets
-from hybridsim_spark.errors import InputError
-from hybridsim_spark.graph.edges import Edges
+from hybridsim_spark.core.arrays import Ints, numbers_in, offsets
+from hybridsim_spark.core.arrow import lists
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.graph.edges import Edges, edge_blocks
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.measures import vocabulary
 from hybridsim_spark.measures.base import Cells, Measure, Parsed, Source, Statistics, Survey, lengths_of
 from hybridsim_spark.measures.pairwise import Nearness, Remoteness
 from hybridsim_spark.measures.scorer import Scorer
-from hybridsim_spark.storage import Part, StoredTable, lists
+from hybridsim_spark.runtime.blocks import sort_tasks
+from hybridsim_spark.runtime.storage import Part, StoredTable
 
 if TYPE_CHECKING:
     from hybridsim_spark.graph.corpus import Corpus
@@ -128,7 +129,7 @@ def _parse(measure: Measure, source: Source, vertices: Vertices, edges: Edges | 
 def _survey(measure: Measure, source: Source, corpus: "Corpus") -> Survey:
     tasks, size = corpus.tasks, corpus.vertices.size
     edges = corpus.edges if measure.reads_neighbors else None
-    spans = planner.edge_blocks(size, corpus.settings.task_bytes) if edges else corpus.blocks
+    spans = edge_blocks(size, corpus.settings.task_bytes) if edges else corpus.blocks
     blocks = tasks.run("parse the content", partial(_parse, measure, source, corpus.vertices, edges), spans)
     sums: Counter[str] = Counter()
     for block in blocks:
@@ -153,14 +154,21 @@ def _survey(measure: Measure, source: Source, corpus: "Corpus") -> Survey:
     merged = None
     if tallies := [block.tally for block in blocks if block.tally]:
         table, limits = StoredTable.of(tallies), np.unique(np.concatenate([block.limits for block in blocks]))
-        cuts = min(len(limits), planner.sort_tasks(len(table), table.bytes))
+        cuts = min(len(limits), sort_tasks(len(table), table.bytes))
         ranges = list(pairwise([None, *(limits[len(limits) * i // cuts] for i in range(1, cuts)), None]))
         merged = StoredTable.of(tasks.run("count the tokens", partial(vocabulary.merge, table), ranges))
         tasks.drop(table)
     return Survey(
-        source, StoredTable.of(block.rows for block in blocks), size, int(sums["empty"]), int(sums["entries"]),
-        max(block.longest for block in blocks), max(widths, default=0), merged, dict(sums),
-    )  # fmt: skip
+        source,
+        StoredTable.of(block.rows for block in blocks),
+        size,
+        int(sums["empty"]),
+        int(sums["entries"]),
+        max(block.longest for block in blocks),
+        max(widths, default=0),
+        merged,
+        dict(sums),
+    )
 
 
 def _encode(encoder: Callable[[pa.RecordBatch], pa.RecordBatch], parsed: Part) -> Part:

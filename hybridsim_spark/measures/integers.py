@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark.arrays import Ints
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.arrays import Ints
+from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.measures.base import lengths_of
 

@@ -10,9 +10,11 @@ import numpy as np
 import pyarrow as pa
 from scipy.optimize import nnls
 
-from hybridsim_spark.arrays import Floats, Ints, frozen, offsets
-from hybridsim_spark.columns import plain
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.arrays import Floats, Ints, frozen, offsets
+from hybridsim_spark.core.arrow import joined, lists
+from hybridsim_spark.core.columns import plain
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.settings import setting
 from hybridsim_spark.kernels import columnwise, paired
 from hybridsim_spark.measures.base import (
     NULL_UNDER_DISTANCE,
@@ -28,15 +30,14 @@ from hybridsim_spark.measures.products import rectangle
 from hybridsim_spark.measures.records import RECORD_FORMS, ColumnMeasure, RecordScorer, as_records, numbers_of
 from hybridsim_spark.measures.scorer import Scorer
 from hybridsim_spark.measures.stored import pair_table
-from hybridsim_spark.measures.sums import Contents
 from hybridsim_spark.measures.vectors import Encoder
-from hybridsim_spark.settings import setting
-from hybridsim_spark.storage import StoredTable, joined, lists
+from hybridsim_spark.measures.weighted_sum import TermContents
+from hybridsim_spark.runtime.storage import StoredTable
 
 if TYPE_CHECKING:
+    from hybridsim_spark.core.arrow import Batches
     from hybridsim_spark.graph.corpus import Corpus
-    from hybridsim_spark.spark.executor import Batches
-    from hybridsim_spark.spark.tasks import Keyed
+    from hybridsim_spark.runtime.spark.tasks import Keyed
 
 MODEL_VERSION = 1
 SAMPLE_CELLS = 2_000_000  # examples × features that one task fits
@@ -103,7 +104,7 @@ class Learned(ColumnMeasure):
 
     def _sample(self, corpus: "Corpus", most: int) -> "Keyed":
         """A seeded sample of the examples, each with its `wanted` distance and its place in a seeded `turn`."""
-        from hybridsim_spark.spark.tasks import Keyed
+        from hybridsim_spark.runtime.spark.tasks import Keyed
 
         text = "lower(trim(cast(value as string)))"
         wanted = f"case when {text} in ('true', 'yes', '1', '1.0') then 0D"
@@ -204,12 +205,12 @@ class _WeightedDifferences(RecordScorer):
         super().__init__(len(category_weights), len(number_weights))
         self.unmatched = intercept + category_weights.sum()
 
-    def matrix(self, left: Contents, right: Contents) -> Floats:
+    def matrix(self, left: TermContents, right: TermContents) -> Floats:
         codes, worth, numbers, other_codes, _, other_numbers = map(frozen, (*left.parts, *right.parts))
         matched = columnwise.weighted_matches(codes, worth, other_codes)
         return np.clip(self.unmatched - matched + columnwise.dense_distances(numbers, other_numbers, 1.0), 0, 1)
 
-    def paired(self, left: Contents, left_rows: Ints, right: Contents, right_rows: Ints) -> Floats:
+    def paired(self, left: TermContents, left_rows: Ints, right: TermContents, right_rows: Ints) -> Floats:
         codes, worth, numbers, other_codes, _, other_numbers = map(frozen, (*left.parts, *right.parts))
         matched = paired.weighted_matches(codes, worth, left_rows, other_codes, right_rows)
         gaps = paired.dense_distances(numbers, left_rows, other_numbers, right_rows, 1.0)

@@ -9,8 +9,9 @@ import pyarrow as pa
 from scipy import linalg, sparse
 from scipy.sparse.linalg import svds
 
-from hybridsim_spark.arrays import Floats, Ints, draws
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.arrays import Floats, Ints, draws
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.settings import setting
 from hybridsim_spark.measures.base import Statistics, Survey
 from hybridsim_spark.measures.distances import lp_distance
 from hybridsim_spark.measures.features import WeightedMeasure, Weighting
@@ -18,8 +19,7 @@ from hybridsim_spark.measures.integers import Expectation
 from hybridsim_spark.measures.products import DenseProduct, as_columns, inverse_roots, rectangle, squares_of
 from hybridsim_spark.measures.scorer import Scorer, Space
 from hybridsim_spark.measures.vectors import scaled_columns
-from hybridsim_spark.settings import setting
-from hybridsim_spark.storage import Part, StoredTable
+from hybridsim_spark.runtime.storage import Part, StoredTable
 
 if TYPE_CHECKING:
     from hybridsim_spark.graph.corpus import Corpus

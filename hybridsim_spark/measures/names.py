@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import Field, fields
 from typing import Any
 
-from hybridsim_spark.errors import InputError, suggest
+from hybridsim_spark.core.errors import InputError, suggest
 from hybridsim_spark.measures import alignment, custom, learned, lsa, network, records, sequences, stored, vectors
 from hybridsim_spark.measures.base import Measure
 from hybridsim_spark.measures.custom import name_of

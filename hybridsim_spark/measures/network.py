@@ -12,8 +12,10 @@ import pyarrow as pa
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from hybridsim_spark.arrays import Floats, Ints, frozen, groups
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.arrays import Floats, Ints, frozen, groups
+from hybridsim_spark.core.arrow import flatten
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.settings import setting
 from hybridsim_spark.kernels import traversal
 from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.kernels.lanes import WIDTH, aligned_zeros
@@ -21,8 +23,7 @@ from hybridsim_spark.measures.base import ByNumber, Cells, Form, Measure, Parsed
 from hybridsim_spark.measures.pairwise import Pairwise
 from hybridsim_spark.measures.scorer import Scorer
 from hybridsim_spark.measures.vectors import Encoder, TfIdf
-from hybridsim_spark.settings import setting
-from hybridsim_spark.storage import StoredTable, flatten
+from hybridsim_spark.runtime.storage import StoredTable
 
 if TYPE_CHECKING:
     from hybridsim_spark.graph.corpus import Corpus

@@ -5,11 +5,11 @@ from abc import abstractmethod
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark.arrays import Floats, Ints, frozen, owners, spans
+from hybridsim_spark.core.arrays import Floats, Ints, frozen, owners, spans
 from hybridsim_spark.kernels.averaging import ROUNDING
 from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.measures.scorer import Content, Converted, Neighborhoods, Scorer
-from hybridsim_spark.measures.sums import Contents
+from hybridsim_spark.measures.weighted_sum import TermContents
 
 LISTED_SCORES = 1 << 18  # how many one call of `paired` should make
 
@@ -35,24 +35,24 @@ class Nearness(Converted, Pairwise):
 
     float32_error = (2 * ROUNDING, float(np.finfo(np.float32).tiny))  # strips are rounded from float64
 
-    def pack(self, rows: pa.RecordBatch) -> Contents:
+    def pack(self, rows: pa.RecordBatch) -> TermContents:
         blank = np.asarray(rows["blank"]) if "blank" in rows.schema.names else np.zeros(len(rows), bool)
-        return Contents([self.inner.pack(rows), ~blank])
+        return TermContents([self.inner.pack(rows), ~blank])
 
-    def matrix(self, left: Contents, right: Contents) -> Floats:
+    def matrix(self, left: TermContents, right: TermContents) -> Floats:
         scores = super().matrix(left.parts[0], right.parts[0])
         scores[~left.parts[1]] = scores[:, ~right.parts[1]] = 0
         return scores
 
-    def vectors(self, content: Contents, *, unit: bool = True) -> list[Matrix]:
+    def vectors(self, content: TermContents, *, unit: bool = True) -> list[Matrix]:
         return self.inner.vectors(content.parts[0], unit=unit)
 
-    def paired(self, left: Contents, left_rows: Ints, right: Contents, right_rows: Ints) -> Floats:
+    def paired(self, left: TermContents, left_rows: Ints, right: TermContents, right_rows: Ints) -> Floats:
         assert isinstance(self.inner, Pairwise)
         distances = self.inner.paired(left.parts[0], left_rows, right.parts[0], right_rows)
         return (left.parts[1][left_rows] & right.parts[1][right_rows]) / (1 + distances)
 
-    def pair_means(self, queries: Contents, query_rows: Ints, targets: Neighborhoods, target_rows: Ints) -> Floats:
+    def pair_means(self, queries: TermContents, query_rows: Ints, targets: Neighborhoods, target_rows: Ints) -> Floats:
         way = Pairwise if isinstance(self.inner, Pairwise) else Scorer
         return way.pair_means(self, queries, query_rows, targets, target_rows)
 

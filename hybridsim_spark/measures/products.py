@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from hybridsim_spark.arrays import Floats, Ints, frozen
+from hybridsim_spark.core.arrays import Floats, Ints, frozen
+from hybridsim_spark.core.arrow import flatten, lists
 from hybridsim_spark.kernels import columnwise, overlap, products
 from hybridsim_spark.kernels.averaging import ROUNDING
 from hybridsim_spark.kernels.bags import Bags, SparseRows
@@ -18,7 +19,6 @@ from hybridsim_spark.kernels.lanes import WIDTH
 from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.kernels.tiling import Tiling
 from hybridsim_spark.measures.scorer import Content, Neighborhoods, Scorer, Space
-from hybridsim_spark.storage import flatten, lists
 
 
 def squares_of(rows: Matrix) -> Floats:

@@ -9,19 +9,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hybridsim_spark.arrays import Floats, Ints, frozen, positions_in
-from hybridsim_spark.columns import find, plain
+from hybridsim_spark.core.arrays import Floats, Ints, frozen, positions_in
+from hybridsim_spark.core.arrow import is_text, lists
+from hybridsim_spark.core.columns import find, plain
+from hybridsim_spark.core.hashing import hashed
+from hybridsim_spark.core.settings import setting
 from hybridsim_spark.kernels import columnwise, paired
 from hybridsim_spark.measures import vocabulary
 from hybridsim_spark.measures.base import Cells, Form, Measure, Parsed, Source, Statistics, Survey, is_number
 from hybridsim_spark.measures.pairwise import Pairwise
 from hybridsim_spark.measures.products import rectangle
 from hybridsim_spark.measures.scorer import Scorer
-from hybridsim_spark.measures.sums import Contents
 from hybridsim_spark.measures.text import normalized
-from hybridsim_spark.settings import setting
-from hybridsim_spark.storage import Part, StoredTable, lists
-from hybridsim_spark.values import hashed, is_text
+from hybridsim_spark.measures.weighted_sum import TermContents
+from hybridsim_spark.runtime.storage import Part, StoredTable
 
 if TYPE_CHECKING:
     from hybridsim_spark.graph.corpus import Corpus
@@ -198,8 +199,8 @@ class RecordScorer(Pairwise):
         self.widths = {"codes": categories, "worth": categories, "numbers": numbers}
         self.nanoseconds = 1 + 0.2 * categories + (1.5 + 0.3 * numbers if numbers else 0)
 
-    def pack(self, rows: pa.RecordBatch) -> Contents:
-        return Contents([rectangle(rows[name], width) for name, width in self.widths.items()])
+    def pack(self, rows: pa.RecordBatch) -> TermContents:
+        return TermContents([rectangle(rows[name], width) for name, width in self.widths.items()])
 
 
 class _Agreement(RecordScorer):
@@ -209,14 +210,14 @@ class _Agreement(RecordScorer):
         super().__init__(len(statistics.values["filled"]), len(statistics.values["scales"]))
         self.worth_weight, self.number_weight, self.best = worth_weight, number_weight, best
 
-    def matrix(self, left: Contents, right: Contents) -> Floats:
+    def matrix(self, left: TermContents, right: TermContents) -> Floats:
         codes, worth, numbers, other_codes, _, other_numbers = map(frozen, (*left.parts, *right.parts))
         scores = self.worth_weight * columnwise.weighted_matches(codes, worth, other_codes)
         if self.number_weight:
             scores += self.number_weight * columnwise.nearness(numbers, other_numbers)
         return scores
 
-    def paired(self, left: Contents, left_rows: Ints, right: Contents, right_rows: Ints) -> Floats:
+    def paired(self, left: TermContents, left_rows: Ints, right: TermContents, right_rows: Ints) -> Floats:
         codes, worth, numbers, other_codes, _, other_numbers = map(frozen, (*left.parts, *right.parts))
         scores = self.worth_weight * paired.weighted_matches(codes, worth, left_rows, other_codes, right_rows)
         if self.number_weight:

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from hybridsim_spark.arrays import Floats, Ints, run_bounds
+from hybridsim_spark.core.arrays import Floats, Ints, run_bounds
 from hybridsim_spark.kernels.lanes import WIDTH
 from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.kernels.tiling import STRIP_ROWS, Tiling
-from hybridsim_spark.storage import StoredTable
+from hybridsim_spark.runtime.storage import StoredTable
 
 # Packed content, a row for each vertex: a NumPy array, or a class with its `len`, and its indexing by slice
 # or by an array of rows.

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark.arrays import Floats, Ints, offsets
+from hybridsim_spark.core.arrays import Floats, Ints, offsets
+from hybridsim_spark.core.arrow import flatten, lists
+from hybridsim_spark.core.settings import setting
 from hybridsim_spark.measures.base import (
     NULL_UNDER_DISTANCE,
     Cells,
@@ -26,8 +28,6 @@ from hybridsim_spark.measures.pairwise import Pairwise
 from hybridsim_spark.measures.records import codes_of, numbers_of
 from hybridsim_spark.measures.scorer import Content, Scorer
 from hybridsim_spark.measures.text import normalized
-from hybridsim_spark.settings import setting
-from hybridsim_spark.storage import flatten, lists
 
 if TYPE_CHECKING:
     from hybridsim_spark.graph.corpus import Corpus

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark import planner
-from hybridsim_spark.arrays import (
+from hybridsim_spark.core.arrays import (
     Floats,
     Ints,
     numbers_in,
@@ -20,7 +19,10 @@ from hybridsim_spark.arrays import (
     run_bounds,
     split_keys,
 )
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.arrow import flatten, lists
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.settings import Settings, setting
+from hybridsim_spark.graph.edges import edge_blocks
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.kernels import products
 from hybridsim_spark.kernels.bags import Bags, SparseRows
@@ -28,16 +30,15 @@ from hybridsim_spark.kernels.tiling import Tiling
 from hybridsim_spark.measures.base import LARGEST_NUMBER, ByNumber, Statistics, Survey
 from hybridsim_spark.measures.pairwise import Pairwise
 from hybridsim_spark.measures.scorer import Scorer
-from hybridsim_spark.measures.sums import Contents
 from hybridsim_spark.measures.vectors import Encoder
-from hybridsim_spark.settings import Settings, setting
-from hybridsim_spark.storage import Part, StoredTable, flatten, lists
+from hybridsim_spark.measures.weighted_sum import TermContents
+from hybridsim_spark.runtime.storage import Part, StoredTable
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+    from hybridsim_spark.core.arrow import Batches
     from hybridsim_spark.graph.corpus import Corpus
-    from hybridsim_spark.spark.executor import Batches
 
 
 def pair_table(table: Any, corpus: "Corpus", option: str, value: str) -> "DataFrame":
@@ -65,9 +66,9 @@ class Precomputed(ByNumber):
             raise InputError("precomputed needs the option table, with the columns src, dst and score.")
 
     def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
-        from hybridsim_spark.spark.tasks import Keyed
+        from hybridsim_spark.runtime.spark.tasks import Keyed
 
-        blocks = planner.edge_blocks(survey.size, corpus.settings.task_bytes)
+        blocks = edge_blocks(survey.size, corpus.settings.task_bytes)
         both_ways = pair_table(self.table, corpus, "table", "score").selectExpr(
             "try_cast(value as double) as score",
             "stack(2, src_number, dst_number, dst_number, src_number) as (number, other)",
@@ -122,23 +123,23 @@ class _Lookup(Pairwise):
     def __init__(self, size: int, entries: float) -> None:
         self.size, self.nanoseconds = size, 1 + round(entries / size) / 20
 
-    def pack(self, rows: pa.RecordBatch) -> Contents:
+    def pack(self, rows: pa.RecordBatch) -> TermContents:
         scores = SparseRows.build(*flatten(rows["other"]), flatten(rows["score"])[1])
-        return Contents([rows["number"].to_numpy(), Bags(scores, self.size)])
+        return TermContents([rows["number"].to_numpy(), Bags(scores, self.size)])
 
-    def matrix(self, left: Contents, right: Contents) -> Floats:
+    def matrix(self, left: TermContents, right: TermContents) -> Floats:
         (bounds, others, values), (wanted, columns) = left.parts[1].rows, np.unique(right.parts[0], return_inverse=True)
         scores = np.zeros((len(left), len(wanted) + 1))  # the last column takes the scores that are not wanted
         scores[owners(bounds), positions_in(wanted, others)] = values
         return scores[:, columns]
 
-    def strips(self, queries: Contents, targets: Contents, tiling: Tiling, dtype: type) -> Iterator[Floats]:
+    def strips(self, queries: TermContents, targets: TermContents, tiling: Tiling, dtype: type) -> Iterator[Floats]:
         """A lookup is the product of a row with the target's unit vector."""
         count = len(targets)
         units = Bags(SparseRows.build(np.arange(count + 1), targets.parts[0]), self.size)
         return products.strips(queries.parts[1].matrix(), units.matrix(), tiling, dtype)
 
-    def paired(self, left: Contents, left_rows: Ints, right: Contents, right_rows: Ints) -> Floats:
+    def paired(self, left: TermContents, left_rows: Ints, right: TermContents, right_rows: Ints) -> Floats:
         bounds, others, values = left.parts[1].rows
         wanted = pair_keys(left_rows, right.parts[0][right_rows])
         return np.append(values, 0)[positions_in(pair_keys(owners(bounds), others), wanted)]

@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from hybridsim_spark.arrays import Floats
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.arrays import Floats
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.settings import setting
 from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.measures.base import Statistics, Survey
 from hybridsim_spark.measures.distances import lp_distance
@@ -27,7 +28,6 @@ from hybridsim_spark.measures.products import (
     squares_of,
 )
 from hybridsim_spark.measures.scorer import Scorer
-from hybridsim_spark.settings import setting
 
 if TYPE_CHECKING:
     from hybridsim_spark.graph.corpus import Corpus

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark.arrays import Floats, Ints
-from hybridsim_spark.storage import Part, StoredTable, joined
+from hybridsim_spark.core.arrays import Floats, Ints
+from hybridsim_spark.core.arrow import joined
+from hybridsim_spark.runtime.storage import Part, StoredTable
 
 
 def tally(tokens: Ints, columns: Ints, values: Floats | None = None) -> pa.RecordBatch:

@@ -9,14 +9,14 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from scipy import sparse
 
-from hybridsim_spark.arrays import Floats, Ints, numbers_in, offsets, owners, pair_keys, run_bounds, split_keys
+from hybridsim_spark.core.arrays import Floats, Ints, numbers_in, offsets, owners, pair_keys, run_bounds, split_keys
+from hybridsim_spark.core.arrow import Batches, flatten, lists
 from hybridsim_spark.mining.points import point_blocks
+from hybridsim_spark.runtime.spark.tasks import Keyed, Tasks
+from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.hybrid import Blend
 from hybridsim_spark.scoring.lists import Lists
 from hybridsim_spark.scoring.selection import Selection
-from hybridsim_spark.spark.executor import Batches
-from hybridsim_spark.spark.tasks import Keyed, Tasks
-from hybridsim_spark.storage import Part, StoredTable, flatten, lists
 
 ARCS = {"src": np.int32, "dst": np.int32, "score": np.float64}
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from hybridsim_spark.arrays import Ints, numbers_in
-from hybridsim_spark.errors import InputError
-from hybridsim_spark.graph.roles import pair_rules
+from hybridsim_spark.core.arrays import Ints, numbers_in
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.settings import Table
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.mining.figures import Z_95, Figure
 from hybridsim_spark.mining.labels import NO_LABEL, Labels, labels_of, vote
@@ -20,9 +20,9 @@ from hybridsim_spark.mining.neighbours import Nearest, every_source, hybrids, ju
 from hybridsim_spark.pipeline import Job
 from hybridsim_spark.scoring.hybrid import Blend
 from hybridsim_spark.scoring.lists import Lists
+from hybridsim_spark.scoring.roles import pair_rules
 from hybridsim_spark.scoring.rules import Rules
 from hybridsim_spark.scoring.selection import Selection
-from hybridsim_spark.settings import Table
 
 
 def predict(job: Job, table: Table | None) -> tuple[DataFrame, dict[str, Any]]:

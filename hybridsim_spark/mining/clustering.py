@@ -10,9 +10,11 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from hybridsim_spark.arrays import Ints
-from hybridsim_spark.columns import column
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.arrays import Ints
+from hybridsim_spark.core.arrow import Batches
+from hybridsim_spark.core.columns import column
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.settings import Settings, Table
 from hybridsim_spark.graph.numbering import Numbering, number_vertices
 from hybridsim_spark.mining.affinity import Affinity
 from hybridsim_spark.mining.communities import leiden_groups
@@ -22,11 +24,9 @@ from hybridsim_spark.mining.membership import Clusters
 from hybridsim_spark.mining.smoothing import smoothed_clusters
 from hybridsim_spark.mining.spectral import power_groups, spectral_groups
 from hybridsim_spark.pipeline import Inputs, Job, prepare
+from hybridsim_spark.runtime.spark.tasks import Keyed, Tasks
+from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.selection import SLACK
-from hybridsim_spark.settings import Settings, Table
-from hybridsim_spark.spark.executor import Batches
-from hybridsim_spark.spark.tasks import Keyed, Tasks
-from hybridsim_spark.storage import Part, StoredTable
 
 FINDING_THE_NUMBER = ("leiden", *GRAPH_ALGORITHMS)
 SPECTRAL_TOP_K = 50  # a top-10 graph falls apart into small islands

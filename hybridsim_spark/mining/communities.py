@@ -3,7 +3,7 @@
 import numpy as np
 from graspologic_native import leiden_csr
 
-from hybridsim_spark.arrays import Ints
+from hybridsim_spark.core.arrays import Ints
 from hybridsim_spark.mining.affinity import Affinity
 
 ITERATIONS = 3

@@ -6,8 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from hybridsim_spark import display, measures
-from hybridsim_spark.errors import InputError
+from hybridsim_spark import measures
+from hybridsim_spark.core import display
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.settings import Settings, Table
 from hybridsim_spark.mining import advice
 from hybridsim_spark.mining.classification import LabelFigures, leave_one_out
 from hybridsim_spark.mining.examples import showcase
@@ -17,7 +19,6 @@ from hybridsim_spark.mining.links import LinkFigures, try_links
 from hybridsim_spark.mining.neighbours import hybrids
 from hybridsim_spark.pipeline import Inputs, Job
 from hybridsim_spark.scoring.selection import Selection
-from hybridsim_spark.settings import Settings, Table
 
 Figures = dict[str, Figure | None]
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hybridsim_spark.arrays import Ints, draws
+from hybridsim_spark.core.arrays import Ints, draws
 from hybridsim_spark.mining.labels import Labels
 from hybridsim_spark.mining.neighbours import Nearest, judged
 from hybridsim_spark.mining.titles import Titles

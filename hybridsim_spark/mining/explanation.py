@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hybridsim_spark import display
-from hybridsim_spark.arrays import Floats, Ints
-from hybridsim_spark.graph.neighborhoods import Encoded, Graph, Term
+from hybridsim_spark.core import display
+from hybridsim_spark.core.arrays import Floats, Ints
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.measures.fitting import Fitted, cells_of
 from hybridsim_spark.measures.names import title_of
 from hybridsim_spark.pipeline import Job
 from hybridsim_spark.scoring.hybrid import Blend
+from hybridsim_spark.scoring.neighborhoods import Encoded, Graph, Term
 from hybridsim_spark.scoring.pairs import content_scores
 
 LISTED = 10

@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from hybridsim_spark.arrays import Floats, Ints
+from hybridsim_spark.core.arrays import Floats, Ints
 from hybridsim_spark.scoring.selection import DIGITS, SLACK
 
 Z_95 = NormalDist().inv_cdf(0.975)

@@ -8,8 +8,8 @@ import pyspark
 from pyspark.find_spark_home import _find_spark_home
 from pyspark.sql import DataFrame, SparkSession
 
-from hybridsim_spark.errors import RunError
-from hybridsim_spark.spark.stages import Stages
+from hybridsim_spark.core.errors import RunError
+from hybridsim_spark.runtime.spark.stages import Stages
 
 GRAPH_ALGORITHMS = ("components", "label-propagation")
 PROPAGATION_STEPS = 10

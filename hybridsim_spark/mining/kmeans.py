@@ -14,13 +14,13 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from hybridsim_spark.arrays import Floats, Ints, numbers_in, run_bounds
+from hybridsim_spark.core.arrays import Floats, Ints, numbers_in, run_bounds
 from hybridsim_spark.kernels.kmeans import nearest
 from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.measures.products import squares_of
 from hybridsim_spark.mining.points import CELL_BYTES, Points
-from hybridsim_spark.spark.tasks import Tasks
-from hybridsim_spark.storage import Part, StoredTable
+from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.storage import Part, StoredTable
 
 SAMPLE, SAMPLED_PER_CLUSTER, LEAST_PER_CLUSTER = 20_000, 30, 8
 ROUNDS = 5

@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import types as T
 
-from hybridsim_spark.arrays import Floats, Ints, numbers_in, pair_keys, run_bounds, split_keys
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.arrays import Floats, Ints, numbers_in, pair_keys, run_bounds, split_keys
+from hybridsim_spark.core.arrow import is_text
+from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.graph.numbering import Numbering
 from hybridsim_spark.graph.vertices import Vertices
+from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.rules import Flagged
 from hybridsim_spark.scoring.selection import DIGITS, SLACK
-from hybridsim_spark.storage import Part, StoredTable
-from hybridsim_spark.values import is_text
 
 NO_LABEL = -1
 

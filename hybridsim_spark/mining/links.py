@@ -9,17 +9,28 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from hybridsim_spark import measures, planner
-from hybridsim_spark.arrays import Floats, Ints, frozen, owners, pair_keys, renumbered, run_bounds, spans, split_keys
+from hybridsim_spark import measures
+from hybridsim_spark.core.arrays import (
+    Floats,
+    Ints,
+    frozen,
+    owners,
+    pair_keys,
+    renumbered,
+    run_bounds,
+    spans,
+    split_keys,
+)
 from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.graph.holdout import Fold, without
-from hybridsim_spark.graph.neighborhoods import Graph
 from hybridsim_spark.kernels.topk import best_of_rows
 from hybridsim_spark.measures.base import Form
 from hybridsim_spark.mining.figures import Figure
 from hybridsim_spark.mining.neighbours import Nearest, full_graph, judged
 from hybridsim_spark.pipeline import Job
+from hybridsim_spark.scoring.costs import pair_seconds
 from hybridsim_spark.scoring.lists import Scored
+from hybridsim_spark.scoring.neighborhoods import Graph
 from hybridsim_spark.scoring.output import Layout
 from hybridsim_spark.scoring.pairs import score_pairs
 from hybridsim_spark.scoring.rules import Rules
@@ -74,7 +85,7 @@ def try_links(whole: Job, selections: Sequence[Selection], k: int) -> LinkTrial 
     hits = partial(_hits, edges, fold, _AdamicAdar(remaining, settings.task_bytes), job.rules, k)
     pieces = judged(job, job.rules, selections, hits, settings.sample)
     hidden, baseline, *found = np.hstack([np.empty((2 + len(selections), 0), int), *pieces])
-    graph = full_graph(job, 2 * len(held) * planner.pair_seconds(job.graph))
+    graph = full_graph(job, 2 * len(held) * pair_seconds(job.graph))
     tested = tasks.call("score held-out edges and non-edges", _test, graph, edges, held[:TESTED], settings.seed)
     figures = [
         LinkFigures(tested.auc(selection.closeness(tested.scored)), Figure.ratio(own, hidden))

@@ -7,18 +7,18 @@ import numpy as np
 import pandas as pd
 from scipy import sparse as scipy_sparse
 
-from hybridsim_spark.arrays import Floats, Ints, offsets
-from hybridsim_spark.columns import find, quoted
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.arrays import Floats, Ints, offsets
+from hybridsim_spark.core.columns import find, quoted
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.settings import convert
 from hybridsim_spark.mining.affinity import affinities, merged
-from hybridsim_spark.settings import convert
 
 Kind = Literal["affinity", "distance"]
 
 ROW_CELLS = 10  # on its way into a matrix, a table's row takes the memory of this many cells
 
 
-class Precomputed(NamedTuple):
+class PrecomputedMatrix(NamedTuple):
     matrix: Any
     ids: np.ndarray  # the vertex of each row and column
 
@@ -38,7 +38,7 @@ def to_matrix(
     ids: Sequence[Any] | None = None,
     distance: bool | None = None,
     max_cells: int = 200_000_000,
-) -> Precomputed:
+) -> PrecomputedMatrix:
     """Bring a Spark or pandas table to the driver as a symmetric matrix, with the ids of its rows.
 
     A similarity s is the distance 1 − s (or the greatest score minus s, if that is above 1), and a
@@ -72,11 +72,11 @@ def to_matrix(
     if not sparse:
         matrix = np.full((len(index), len(index)), missing)
         matrix[src, dst] = values
-        return Precomputed(matrix, index.to_numpy())
+        return PrecomputedMatrix(matrix, index.to_numpy())
     # scikit-learn wants each row of distances in ascending order, with its zeros stored.
     order = np.lexsort((values if kind == "distance" else dst, src))
     bounds = offsets(np.bincount(src, minlength=len(index))).astype(np.int32)
-    return Precomputed(
+    return PrecomputedMatrix(
         scipy_sparse.csr_matrix((values[order], dst[order].astype(np.int32), bounds), (len(index),) * 2),
         index.to_numpy(),
     )

@@ -14,8 +14,20 @@ from pyspark.sql import types as T
 from scipy.optimize import linear_sum_assignment
 from sklearn.metrics.cluster import contingency_matrix, normalized_mutual_info_score
 
-from hybridsim_spark import planner
-from hybridsim_spark.arrays import Floats, Ints, draws, numbers_in, offsets, owners, positions_in, run_bounds, spans
+from hybridsim_spark.core.arrays import (
+    Floats,
+    Ints,
+    draws,
+    numbers_in,
+    offsets,
+    owners,
+    positions_in,
+    run_bounds,
+    spans,
+)
+from hybridsim_spark.core.arrow import is_text, lists
+from hybridsim_spark.core.settings import Settings
+from hybridsim_spark.graph.corpus import vertex_blocks
 from hybridsim_spark.graph.numbering import Numbering
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.measures.base import Form
@@ -23,9 +35,7 @@ from hybridsim_spark.measures.features import TokenMeasure
 from hybridsim_spark.measures.fitting import Fitted, cells_of
 from hybridsim_spark.mining.labels import NO_LABEL, Labels
 from hybridsim_spark.mining.titles import Titles
-from hybridsim_spark.settings import Settings
-from hybridsim_spark.storage import Part, StoredTable, lists
-from hybridsim_spark.values import is_text
+from hybridsim_spark.runtime.storage import Part, StoredTable
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +64,7 @@ class Clusters:
     ) -> "Clusters":
         """Take each vertex's `group` and `fit`. Clusters are numbered from 0, in the order of their least ids."""
         vertices = numbering.vertices
-        most = len(planner.vertex_blocks(vertices.size, vertices.rows.bytes, settings.task_bytes)[0])
+        most = len(vertex_blocks(vertices.size, vertices.rows.bytes, settings.task_bytes)[0])
         table, pieces = numbering.tasks.call("number the clusters", _numbered, groups, most)
         count = pieces[-1].stop
         if count < (settings.clusters or 0):

@@ -8,19 +8,20 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from hybridsim_spark import planner
-from hybridsim_spark.arrays import Floats, Ints, draws, frozen
-from hybridsim_spark.graph.neighborhoods import Graph
-from hybridsim_spark.graph.roles import pair_rules
+from hybridsim_spark.core.arrays import Floats, Ints, draws, frozen
+from hybridsim_spark.core.settings import Table
 from hybridsim_spark.kernels.blends import push_blends
 from hybridsim_spark.kernels.topk import EMPTY, Heaps
 from hybridsim_spark.mining.tiles import tiles
 from hybridsim_spark.pipeline import Job
+from hybridsim_spark.runtime.blocks import task_count
 from hybridsim_spark.scoring.hybrid import Blend
+from hybridsim_spark.scoring.neighborhoods import Graph
+from hybridsim_spark.scoring.roles import pair_rules
 from hybridsim_spark.scoring.routes import Route
 from hybridsim_spark.scoring.rules import Rules
 from hybridsim_spark.scoring.selection import Selection
-from hybridsim_spark.settings import Table
+from hybridsim_spark.search import planner
 
 R = TypeVar("R")
 
@@ -73,7 +74,7 @@ def judged(job: Job, rules: Rules, selections: Sequence[Selection], judge: Judge
 
     depth = min(first.k or graph.size, graph.size)
     fitting = _capacity(graph, HEAP_BYTES * depth * len(selections))
-    count = max(math.ceil(len(sample) / fitting), planner.task_count(size * each, tasks.cores))
+    count = max(math.ceil(len(sample) / fitting), task_count(size * each, tasks.cores))
     pieces = [piece for piece in np.array_split(sample, count) if len(piece)]
     return tasks.run(
         "rank a sample at each weight", partial(_judged, _Search(graph, rules, selections, depth), judge), pieces

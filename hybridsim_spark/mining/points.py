@@ -6,18 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from hybridsim_spark import planner
-from hybridsim_spark.arrays import Floats, Ints, renumbered
+from hybridsim_spark.core.arrays import Floats, Ints, renumbered
+from hybridsim_spark.graph.corpus import vertex_blocks
 from hybridsim_spark.measures.products import as_columns, rectangle
-from hybridsim_spark.storage import Part, StoredTable
+from hybridsim_spark.runtime.blocks import ranges
+from hybridsim_spark.runtime.storage import Part, StoredTable
+from hybridsim_spark.scoring.costs import SKEW
 
 CELL_BYTES = 64  # the working memory for one number of a block's vectors
 
 
 def point_blocks(size: int, width: int, entries: int, task_bytes: int) -> list[range]:
     """For vectors of that width, and a graph of so many entries. They do not depend on the cores, so nor do sums."""
-    fitting = max(32, int(task_bytes / (CELL_BYTES * (1 + width + planner.SKEW * entries / size))))
-    return planner.ranges(size, min(fitting, len(planner.vertex_blocks(size, 0, task_bytes)[0])))
+    fitting = max(32, int(task_bytes / (CELL_BYTES * (1 + width + SKEW * entries / size))))
+    return ranges(size, min(fitting, len(vertex_blocks(size, 0, task_bytes)[0])))
 
 
 def stored(rows: Floats) -> Part:

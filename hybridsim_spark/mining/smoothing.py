@@ -14,15 +14,15 @@ import numpy as np
 from scipy import sparse
 from sklearn.metrics import normalized_mutual_info_score
 
-from hybridsim_spark.arrays import Floats, Ints, numbers_in
+from hybridsim_spark.core.arrays import Floats, Ints, numbers_in
 from hybridsim_spark.graph.edges import Edges
-from hybridsim_spark.graph.neighborhoods import Graph
 from hybridsim_spark.measures.products import scaled, unit_rows
 from hybridsim_spark.mining.kmeans import k_means, lloyd, sample_of
 from hybridsim_spark.mining.points import Points, point_blocks, stored
 from hybridsim_spark.mining.topics import topics_of
-from hybridsim_spark.spark.tasks import Tasks
-from hybridsim_spark.storage import Part, StoredTable
+from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.storage import Part, StoredTable
+from hybridsim_spark.scoring.neighborhoods import Graph
 
 HOPS = (1, 2, 4, 8, 16)
 LEAST_TOPICS, MOST_TOPICS = 64, 256

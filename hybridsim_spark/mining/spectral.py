@@ -10,13 +10,13 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import eigsh
 
-from hybridsim_spark.arrays import Floats, Ints, draws, numbers_in
+from hybridsim_spark.core.arrays import Floats, Ints, draws, numbers_in
 from hybridsim_spark.measures.products import inverse_roots, scaled, squares_of
 from hybridsim_spark.mining.affinity import Affinity
 from hybridsim_spark.mining.kmeans import k_means, lloyd, sample_of
 from hybridsim_spark.mining.points import Points, point_blocks, stored
-from hybridsim_spark.spark.tasks import Tasks
-from hybridsim_spark.storage import Part, StoredTable
+from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.storage import Part, StoredTable
 
 DENSE_BELOW = 300
 ITERATIONS = 20

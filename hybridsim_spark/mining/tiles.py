@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hybridsim_spark.arrays import Floats, Ints
-from hybridsim_spark.graph.neighborhoods import Graph
+from hybridsim_spark.core.arrays import Floats, Ints
 from hybridsim_spark.kernels.lanes import WIDTH
+from hybridsim_spark.scoring.neighborhoods import Graph
 
 CELL_BYTES = 64  # the working memory for one pair of a tile
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hybridsim_spark.arrays import Ints
+from hybridsim_spark.core.arrays import Ints
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.measures.base import Form
 from hybridsim_spark.measures.fitting import Fitted

@@ -8,15 +8,15 @@ import pyarrow as pa
 from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
-from hybridsim_spark.arrays import Floats, Ints, numbers_in
-from hybridsim_spark.graph.neighborhoods import Graph
+from hybridsim_spark.core.arrays import Floats, Ints, numbers_in
 from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.measures.features import IDF
 from hybridsim_spark.measures.products import as_columns, inverse_roots, rectangle, scaled, squares_of, unit_rows
 from hybridsim_spark.measures.scorer import Space
 from hybridsim_spark.mining.points import Points, stored
-from hybridsim_spark.spark.tasks import Tasks
-from hybridsim_spark.storage import Part
+from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.storage import Part
+from hybridsim_spark.scoring.neighborhoods import Graph
 
 SAMPLE, LEAST_SAMPLE = 50_000, 200  # rows that one task factorises
 BASIS_CELLS = 4_000_000  # terms × dimensions

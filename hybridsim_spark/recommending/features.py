@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybridsim_spark.arrays import Flags, Floats, Ints, offsets, owners, pair_keys, renumbered, spans, split_keys
-from hybridsim_spark.graph.neighborhoods import Graph
+from hybridsim_spark.core.arrays import Flags, Floats, Ints, offsets, owners, pair_keys, renumbered, spans, split_keys
 from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.kernels.walks import values_at
 from hybridsim_spark.recommending.walks import FEW_LINKS, MOST_LINKS, REACH, Walks, product
 from hybridsim_spark.scoring.hybrid import Blend
+from hybridsim_spark.scoring.neighborhoods import Graph
 from hybridsim_spark.scoring.pairs import score_pairs
 
 CANDIDATES = 80  # for each vertex

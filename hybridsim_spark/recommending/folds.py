@@ -1,6 +1,6 @@
 """The ten folds of the edges. The first is for the report alone, and is hidden from all training."""
 
-from hybridsim_spark.arrays import Ints, owners
+from hybridsim_spark.core.arrays import Ints, owners
 from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.graph.holdout import Fold
 

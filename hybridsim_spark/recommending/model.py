@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark.arrays import Floats, Ints, distinct, draws, numbers_in, offsets, pair_keys, split_keys
+from hybridsim_spark.core.arrays import Floats, Ints, distinct, draws, numbers_in, offsets, pair_keys, split_keys
 from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.graph.holdout import Fold
 from hybridsim_spark.kernels.trees import MOST_LEAVES, Trees, summed_leaves
 from hybridsim_spark.recommending.features import CANDIDATES, Described, Sources, View
 from hybridsim_spark.recommending.folds import FOLDS, arcs_in
+from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.rules import Rules, Sample
-from hybridsim_spark.storage import Part, StoredTable
 
 TRAINING_VERTICES = 24_000  # over all folds
 MOST_SPARSITY = 10  # with fewer edges than vertices, up to so many times more are drawn

@@ -7,16 +7,16 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import expit
 
-from hybridsim_spark.arrays import Floats, Ints, distinct, numbers_in, pair_keys, run_bounds, split_keys
+from hybridsim_spark.core.arrays import Floats, Ints, distinct, numbers_in, pair_keys, run_bounds, split_keys
+from hybridsim_spark.core.arrow import Batches
 from hybridsim_spark.kernels.topk import best_of_rows
 from hybridsim_spark.recommending.features import CANDIDATES, Sources, View
 from hybridsim_spark.recommending.model import Model
+from hybridsim_spark.runtime.storage import Part
 from hybridsim_spark.scoring.lists import Lists, Scored
 from hybridsim_spark.scoring.output import Layout
 from hybridsim_spark.scoring.rules import Rules
 from hybridsim_spark.scoring.selection import Selection
-from hybridsim_spark.spark.executor import Batches
-from hybridsim_spark.storage import Part
 
 Stored = tuple[Part, int, int]  # a block's lists, their rows, and the sources that have any
 

@@ -9,24 +9,25 @@ from itertools import chain, product
 
 from pyspark.sql import DataFrame
 
-from hybridsim_spark import planner
-from hybridsim_spark.blocking.listed import ENDS, numbered_pairs
-from hybridsim_spark.errors import InputError
-from hybridsim_spark.graph.roles import pair_rules
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.settings import Settings
 from hybridsim_spark.pipeline import Job, Result
 from hybridsim_spark.recommending.features import CANDIDATES, View
 from hybridsim_spark.recommending.folds import folds_of
 from hybridsim_spark.recommending.model import LEAST_EXAMPLES, Model, Training, training_vertices
 from hybridsim_spark.recommending.ranking import Listed, Ranking, ScoreOnly, Stored, by_chance
 from hybridsim_spark.recommending.trial import Trial
-from hybridsim_spark.recommending.views import Content, reads_edges, views_of
+from hybridsim_spark.recommending.views import ContentLists, reads_edges, views_of
 from hybridsim_spark.recommending.walks import ALIKE
+from hybridsim_spark.runtime.blocks import even_blocks
+from hybridsim_spark.runtime.spark.tasks import Keyed
+from hybridsim_spark.runtime.storage import StoredTable
+from hybridsim_spark.scoring.costs import scoring_tasks
 from hybridsim_spark.scoring.lists import Lists
+from hybridsim_spark.scoring.roles import pair_rules
 from hybridsim_spark.scoring.rules import Rules
 from hybridsim_spark.scoring.selection import Selection
-from hybridsim_spark.settings import Settings
-from hybridsim_spark.spark.tasks import Keyed
-from hybridsim_spark.storage import StoredTable
+from hybridsim_spark.search.listed import ENDS, numbered_pairs
 
 log = logging.getLogger(__name__)
 
@@ -93,19 +94,19 @@ def _learn(job: Job, training: Training) -> Model | None:
         return job.tasks.call("fit the trees", training.fit, StoredTable.of(parts))
 
 
-def _ranked(job: Job, content: Content, view: View, model: Model, rules: Rules, selection: Selection) -> Lists:
+def _ranked(job: Job, content: ContentLists, view: View, model: Model, rules: Rules, selection: Selection) -> Lists:
     settings, k = job.settings, max(ALIKE, selection.k or 0)
     narrowed = settings.same or settings.different or job.inputs.targets is not None
     more = content.closest(rules, k).lists if narrowed or k > ALIKE else None
-    count = planner.scoring_tasks(view.graph, rules.sources, max(CANDIDATES, 3 * k), job.tasks.cores)
-    blocks = planner.split(rules.size, count)
+    count = scoring_tasks(view.graph, rules.sources, max(CANDIDATES, 3 * k), job.tasks.cores)
+    blocks = even_blocks(rules.size, count)
     ranking = Ranking(view, model, rules, selection, more)
     return _lists(job.tasks.run("rank the candidates", ranking.store, blocks), blocks)
 
 
 def _scored(job: Job, view: View, model: Model, pairs: DataFrame, count: int) -> Lists:
     tasks, size, ends = job.tasks, view.graph.size, 2 if job.settings.direction == "both" else 1
-    blocks = planner.split(size, planner.scoring_tasks(view.graph, size, CANDIDATES + ends * count / size, tasks.cores))
+    blocks = even_blocks(size, scoring_tasks(view.graph, size, CANDIDATES + ends * count / size, tasks.cores))
     listed, (src, dst) = Listed(view, model, ends, len(blocks[0])), ENDS
     turns = ", ".join([f"{src}, {dst}, false", f"{dst}, {src}, true"][:ends])
     turned = pairs.selectExpr(f"stack({ends}, {turns}) as (near, far, flipped)")

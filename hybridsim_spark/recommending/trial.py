@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hybridsim_spark.arrays import (
+from hybridsim_spark.core.arrays import (
     Flags,
     Floats,
     Ints,
@@ -19,7 +19,6 @@ from hybridsim_spark.arrays import (
     run_bounds,
     spans,
 )
-from hybridsim_spark.blocking.exact import Exact
 from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.graph.holdout import Fold
 from hybridsim_spark.kernels.bags import SparseRows
@@ -28,10 +27,11 @@ from hybridsim_spark.recommending.folds import arcs_in, most_losing
 from hybridsim_spark.recommending.model import Model
 from hybridsim_spark.recommending.ranking import Ranking, by_chance
 from hybridsim_spark.recommending.walks import ALIKE, product, self_and_linked
+from hybridsim_spark.runtime.spark.tasks import Tasks
 from hybridsim_spark.scoring.lists import Lists
 from hybridsim_spark.scoring.rules import Rules, Sample
 from hybridsim_spark.scoring.selection import Selection
-from hybridsim_spark.spark.tasks import Tasks
+from hybridsim_spark.search.exact import Exact
 
 TESTED = 4000  # the most vertices
 PATH_BYTES = 100  # to gather and add up one path of two links

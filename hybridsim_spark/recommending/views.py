@@ -7,25 +7,27 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
-from hybridsim_spark import measures, planner
-from hybridsim_spark.forecast import LONG_SECONDS
+from hybridsim_spark import measures
+from hybridsim_spark.core.settings import Settings
 from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.graph.holdout import Fold, without
-from hybridsim_spark.graph.neighborhoods import Graph
 from hybridsim_spark.measures.base import Form
 from hybridsim_spark.pipeline import Inputs, Job, Result
 from hybridsim_spark.recommending.features import CANDIDATES, View
 from hybridsim_spark.recommending.votes import fit_votes
 from hybridsim_spark.recommending.walks import ALIKE, Walks, capped_links
+from hybridsim_spark.scoring.costs import pair_seconds
+from hybridsim_spark.scoring.neighborhoods import Graph
 from hybridsim_spark.scoring.rules import Rules
 from hybridsim_spark.scoring.selection import Selection
-from hybridsim_spark.settings import Settings
+from hybridsim_spark.search import planner
+from hybridsim_spark.search.forecast import LONG_SECONDS
 
 SEARCH_RECALL = 0.75  # of a search that was not asked for: a walk needs some vertices of like content, not all
 
 
 @dataclass(frozen=True)
-class Content:
+class ContentLists:
     """A fitted measure. Its job has no edges, which spares its lists the means over neighbours."""
 
     job: Job
@@ -34,7 +36,7 @@ class Content:
     @cached_property
     def graph(self) -> Graph:
         """With the content scores cached, if that pays."""
-        seconds = self.job.graph.size * CANDIDATES * planner.pair_seconds(replace(self.job.graph, edges=self.edges))
+        seconds = self.job.graph.size * CANDIDATES * pair_seconds(replace(self.job.graph, edges=self.edges))
         return self.job.exact_for("content").graph_for(seconds)
 
     @cached_property
@@ -55,7 +57,7 @@ def reads_edges(job: Job) -> bool:
     return any(Form.NONE in field.measure.forms for field in job.fields)
 
 
-def views_of(job: Job, test: Fold, training: Sequence[Fold]) -> tuple[Content, list[View]]:
+def views_of(job: Job, test: Fold, training: Sequence[Fold]) -> tuple[ContentLists, list[View]]:
     """Return the whole graph's content, and views: whole, without the test fold, and without each other one too."""
     corpus, settings, tasks = job.corpus, job.settings, job.tasks
     with tasks.stages.step("hide edges"):
@@ -64,10 +66,10 @@ def views_of(job: Job, test: Fold, training: Sequence[Fold]) -> tuple[Content, l
         edges = [corpus.edges, *reduced]
         capped = tasks.run("cap the hubs", lambda item: capped_links(*item), list(product(edges, corpus.blocks)))
     bare = varied(job, nothing, max_rows=sys.maxsize)
-    contents = [Content(bare, corpus.edges)] * len(edges)
+    contents = [ContentLists(bare, corpus.edges)] * len(edges)
     if reads_edges(job):
         refitted = (measures.fit_content(varied(job, left).corpus) for left in reduced)
-        contents[1:] = [Content(replace(bare, fields=fitted), corpus.edges) for fitted in refitted]
+        contents[1:] = [ContentLists(replace(bare, fields=fitted), corpus.edges) for fitted in refitted]
 
     weighted, count, views = bool(settings.edge_weight) or settings.direction != "both", len(corpus.blocks), []
     for i, (left, content) in enumerate(zip(edges, contents, strict=True)):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import nnls
 
-from hybridsim_spark.arrays import distinct, numbers_in, pair_keys, split_keys
+from hybridsim_spark.core.arrays import distinct, numbers_in, pair_keys, split_keys
 from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.graph.holdout import Fold
 from hybridsim_spark.recommending.features import View

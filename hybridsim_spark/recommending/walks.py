@@ -10,11 +10,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark.arrays import Floats, Ints, numbers_in, offsets, owners, renumbered
+from hybridsim_spark.core.arrays import Floats, Ints, numbers_in, offsets, owners, renumbered
+from hybridsim_spark.core.arrow import flatten, lists
 from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.kernels.walks import top_products
-from hybridsim_spark.storage import Part, StoredTable, flatten, lists
+from hybridsim_spark.runtime.storage import Part, StoredTable
 
 MOST_LINKS = 2048  # that a walk may leave a vertex by, to find common neighbours
 FEW_LINKS = 256  # on any other step

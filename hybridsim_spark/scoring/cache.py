@@ -1,5 +1,6 @@
 """For costly measures: every content score computed once and stored, after which a score is a lookup."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from itertools import combinations_with_replacement
@@ -7,17 +8,21 @@ from itertools import combinations_with_replacement
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark import planner
-from hybridsim_spark.arrays import Floats, Ints, groups, numbers_in, owners, spans
-from hybridsim_spark.graph.neighborhoods import Encoded, Graph, Term
+from hybridsim_spark.core.arrays import Floats, Ints, groups, numbers_in, owners, spans
 from hybridsim_spark.measures.scorer import MATRIX_CELLS, Neighborhoods, Scorer
-from hybridsim_spark.spark.tasks import Tasks
-from hybridsim_spark.storage import Part, StoredTable
+from hybridsim_spark.runtime.blocks import ranges, task_count, triangle_side
+from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.storage import Part, StoredTable
+from hybridsim_spark.scoring.neighborhoods import Encoded, Graph, Term
+
+LOOKUP_NANOSECONDS = 6.0  # of a cached content score
+CACHING_NANOSECONDS = 25.0  # to store a content score and read it again, beside computing it
+SHIPPING_NANOSECONDS = 40.0  # for each task that Spark has to bring it to
 
 
 def with_cached_scores(graph: Graph, tasks: Tasks) -> Graph:
     """Return the same graph, in which a vertex's content is its number."""
-    blocks = planner.cache_blocks(graph, tasks.cores)
+    blocks = cache_blocks(graph, tasks.cores)
     # The diagonal is least work, so it comes last.
     pairs = sorted(combinations_with_replacement(range(len(blocks)), 2), key=lambda pair: pair[0] == pair[1])
     items = [(blocks[i], blocks[j]) for i, j in pairs]
@@ -51,7 +56,7 @@ def _symmetric(scorer: Scorer, rows: np.ndarray) -> Floats:
 
 
 class _Cached(Scorer):
-    nanoseconds = planner.LOOKUP_NANOSECONDS
+    nanoseconds = LOOKUP_NANOSECONDS
 
     def __init__(self, inner: Scorer, span: int, tiles: dict[tuple[int, int], Part]) -> None:
         self.distance, self.best, self.span, self.tiles = inner.distance, inner.best, span, tiles
@@ -90,3 +95,19 @@ class _Cached(Scorer):
             return self._tile(j, i).T
         scores = self.tiles[i, j].read()["score"].to_numpy()
         return scores.reshape(self.span if i < j else round(len(scores) ** 0.5), -1)
+
+
+def caching_seconds(graph: Graph, copies: int = 1) -> float:
+    """To compute all content scores once and use them, where Spark brings `copies` of them to the tasks."""
+    storing = (CACHING_NANOSECONDS + SHIPPING_NANOSECONDS * (copies - 1)) * max(
+        1, graph.size / 20_000
+    ) ** 2  # disks fill
+    if graph.scorer.linear or not graph.scorer.reproducible:
+        return math.inf
+    return 0.5 + graph.size**2 * (graph.scorer.nanoseconds / 2 + storing) * 1e-9
+
+
+def cache_blocks(graph: Graph, cores: int) -> list[range]:
+    tasks = task_count(graph.size**2 / 2 * graph.scorer.nanoseconds * 1e-9, cores)
+    fitting = max(8, min(math.isqrt(graph.task_bytes // 32), graph.capacity()))
+    return ranges(graph.size, min(fitting, math.ceil(graph.size / triangle_side(tasks))))

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from hybridsim_spark.settings import Table
+from hybridsim_spark.core.settings import Table
 
 
 class Blend(NamedTuple):

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark.arrays import Flags, Floats, Ints, numbers_in, offsets, owners, pair_keys
-from hybridsim_spark.storage import StoredTable, flatten, lists
+from hybridsim_spark.core.arrays import Flags, Floats, Ints, numbers_in, offsets, owners, pair_keys
+from hybridsim_spark.core.arrow import flatten, lists
+from hybridsim_spark.runtime.storage import StoredTable
 
 
 class Scored(NamedTuple):

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark.arrays import Floats, numbers_in, run_bounds, spans
+from hybridsim_spark.core.arrays import Floats, numbers_in, run_bounds, spans
+from hybridsim_spark.core.settings import Table
 from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.scoring.hybrid import Blend
 from hybridsim_spark.scoring.lists import Lists, Scored
 from hybridsim_spark.scoring.selection import DIGITS, Selection
-from hybridsim_spark.settings import Table
 
 SCORES: tuple[Table, ...] = ("content", "neighbor", "contextual", "combined")
 BATCH_ROWS, SHOWN_BATCH_ROWS = 200_000, 10_000  # shown columns may be long

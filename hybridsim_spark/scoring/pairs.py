@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from hybridsim_spark.arrays import Floats, Ints, frozen, pair_keys, renumbered, run_bounds, split_keys
-from hybridsim_spark.graph.neighborhoods import Batch, Encoded, Graph
+from hybridsim_spark.core.arrays import Floats, Ints, frozen, pair_keys, renumbered, run_bounds, split_keys
 from hybridsim_spark.measures.scorer import Content, Neighborhoods
 from hybridsim_spark.scoring.lists import Scored
+from hybridsim_spark.scoring.neighborhoods import Batch, Encoded, Graph
 
 
 def score_pairs(graph: Graph, src: Ints, dst: Ints, forward: Floats | None = None) -> Scored:

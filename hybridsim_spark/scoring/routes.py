@@ -8,8 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from hybridsim_spark.arrays import Floats, Ints
-from hybridsim_spark.graph.neighborhoods import Encoded, Graph
+from hybridsim_spark.core.arrays import Floats, Ints
 from hybridsim_spark.kernels import differences, products
 from hybridsim_spark.kernels.averaging import blended_strips
 from hybridsim_spark.kernels.bags import SparseRows
@@ -17,6 +16,7 @@ from hybridsim_spark.kernels.lanes import WIDTH
 from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.kernels.tiling import Tiling
 from hybridsim_spark.scoring.hybrid import Blend
+from hybridsim_spark.scoring.neighborhoods import Encoded, Graph
 
 RouteName = Literal["content", "product", "sweep", "direct", "all"]
 Cutoffs = tuple[Floats, Floats]  # of the queries' heaps and the targets'

@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark.arrays import Flags, Ints, draws, frozen, renumbered, scramble
+from hybridsim_spark.core.arrays import Flags, Ints, draws, frozen, renumbered, scramble
+from hybridsim_spark.core.hashing import hashed
 from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.kernels import topk
 from hybridsim_spark.kernels.bags import SparseRows
-from hybridsim_spark.storage import StoredTable
-from hybridsim_spark.values import hashed
+from hybridsim_spark.runtime.storage import StoredTable
 
 Side = Literal["sources", "targets", "either"]
 Test = Callable[[Ints], Flags]

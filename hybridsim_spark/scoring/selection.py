@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hybridsim_spark.arrays import Floats, frozen, run_bounds
+from hybridsim_spark.core.arrays import Floats, frozen, run_bounds
+from hybridsim_spark.core.settings import Settings, Table
 from hybridsim_spark.kernels.topk import best_of_rows
 from hybridsim_spark.scoring.hybrid import Blend
 from hybridsim_spark.scoring.lists import Scored
-from hybridsim_spark.settings import Settings, Table
 
 DIGITS = 9  # scores that agree to this many decimals are tied
 SLACK = 10.0**-DIGITS

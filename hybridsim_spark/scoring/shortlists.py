@@ -13,7 +13,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark.arrays import Flags, Floats, Ints, block_of, distinct, frozen, numbers_in, pair_keys, split_keys
+from hybridsim_spark.core.arrays import (
+    Flags,
+    Floats,
+    Ints,
+    block_of,
+    distinct,
+    frozen,
+    numbers_in,
+    pair_keys,
+    split_keys,
+)
 from hybridsim_spark.kernels import topk
 from hybridsim_spark.kernels.topk import EMPTY, Heaps, Roles
 from hybridsim_spark.scoring.lists import Scored

@@ -7,17 +7,17 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark import planner
-from hybridsim_spark.arrays import Floats, block_of, pair_keys, positions_in, renumbered, run_bounds
-from hybridsim_spark.graph.neighborhoods import Graph
+from hybridsim_spark.core.arrays import Floats, block_of, pair_keys, positions_in, renumbered, run_bounds
+from hybridsim_spark.core.arrow import Batches, columns_of
+from hybridsim_spark.runtime.spark.tasks import Keyed, Tasks
+from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.lists import Lists, Scored
+from hybridsim_spark.scoring.neighborhoods import Graph
 from hybridsim_spark.scoring.pairs import half_scores, score_pairs
 from hybridsim_spark.scoring.selection import Selection
 from hybridsim_spark.scoring.shortlists import Candidates, unsettled
-from hybridsim_spark.spark.executor import Batches, columns_of
-from hybridsim_spark.spark.tasks import Keyed, Tasks
-from hybridsim_spark.storage import Part, StoredTable
 
+HUB_DEGREE = 1024  # beyond it, one vertex's pairs would hold up a block
 Merge = Callable[[range, Batches], Candidates]
 
 
@@ -58,7 +58,7 @@ class Scoring:
         src, dst, _ = self._new(block, batches)
         # A hub's pairs stay with their sources, so that all blocks share the work.
         targets, rows = renumbered(dst, self.graph.size)
-        at_hub = (self.graph.edges.degrees(targets) > planner.HUB_DEGREE)[rows]
+        at_hub = (self.graph.edges.degrees(targets) > HUB_DEGREE)[rows]
         yield pa.record_batch({"key": block_of(blocks, np.where(at_hub, src, dst)), "src": src, "dst": dst})
 
     def _answer(self, blocks: Sequence[range], block: range, batches: Batches) -> Iterator[pa.RecordBatch]:
@@ -84,3 +84,8 @@ class Scoring:
             flags = flags if cutoffs is None else unsettled(block, cutoffs, scored, self.selection)
         rows = scored.as_lists(block).append_column("unsettled", pa.array(flags))
         return Part.write(rows), len(scored.src), len(run_bounds(scored.src)) - 1, int(flags.sum())
+
+
+def exchanges(blocks: int) -> bool:
+    """Whether pairs should travel to the halos that they need, rather than every block gather most halos."""
+    return blocks > 4

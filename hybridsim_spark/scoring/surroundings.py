@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from hybridsim_spark.arrays import Floats, Ints, numbers_in
-from hybridsim_spark.graph.neighborhoods import Encoded, Graph, Term
+from hybridsim_spark.core.arrays import Floats, Ints, numbers_in
 from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.measures.products import DenseProduct, SparseProduct, inverse_roots, squares_of
 from hybridsim_spark.measures.scorer import Scorer
 from hybridsim_spark.measures.vectors import scaled_columns
-from hybridsim_spark.storage import Part, StoredTable
+from hybridsim_spark.runtime.storage import Part, StoredTable
+from hybridsim_spark.scoring.neighborhoods import Encoded, Graph, Term
 
 if TYPE_CHECKING:
     from hybridsim_spark.graph.corpus import Corpus

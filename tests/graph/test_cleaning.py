@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from hybridsim_spark import InputError
+from hybridsim_spark.core.settings import Settings
 from hybridsim_spark.graph.cleaning import clean_edges, edge_rows
 from hybridsim_spark.graph.numbering import number_vertices
-from hybridsim_spark.settings import Settings
-from hybridsim_spark.spark.stages import Stages
-from hybridsim_spark.spark.tasks import Tasks
-from hybridsim_spark.storage import files_in
+from hybridsim_spark.runtime.spark.stages import Stages
+from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.storage import files_in
 
 BIG = 2**53
 
@@ -85,7 +85,7 @@ def test_refusals(spark, ids, edges, settings, message):
 
 
 def test_ids_are_numbered_in_order_by_several_tasks(spark, monkeypatch):
-    monkeypatch.setattr("hybridsim_spark.planner.SORTED_BYTES", 4000)
+    monkeypatch.setattr("hybridsim_spark.search.SORTED_BYTES", 4000)
     ids = spark.range(500, numPartitions=3).selectExpr("concat('é', hex(xxhash64(id))) as id", "id as was")
 
     numbering = number_vertices(ids, "id", ["was"], Tasks(Stages(spark)))

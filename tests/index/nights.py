@@ -7,15 +7,14 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from hybridsim_spark import planner
-from hybridsim_spark.blocking.partial import Partial
+from hybridsim_spark.core.settings import Settings
 from hybridsim_spark.index import drift
 from hybridsim_spark.index.run import IndexedRun
 from hybridsim_spark.io.store import Location
 from hybridsim_spark.pipeline import Inputs
-from hybridsim_spark.settings import Settings
-from hybridsim_spark.spark.stages import Stages
-from hybridsim_spark.spark.tasks import Tasks
+from hybridsim_spark.runtime.spark.stages import Stages
+from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.search.partial import Partial
 from tests.inprocess import InProcess, table_of
 
 COLUMNS = "text string, tags array<string>, vector array<float>, price double, lang string, shop string"
@@ -109,8 +108,8 @@ def night(inputs, folder, previous=None, tables=("combined",), **settings):
 
 def insist_on_refreshing(monkeypatch, *, spare=False):
     """On a graph this small, a refresh would seldom gain."""
-    monkeypatch.setattr(planner, "MOST_REFRESHED", 1.0)
-    monkeypatch.setattr(planner, "SPARE_COST", math.inf if spare else -1.0)
+    monkeypatch.setattr("hybridsim_spark.index.refresh.MOST_REFRESHED", 1.0)
+    monkeypatch.setattr("hybridsim_spark.index.run.SPARE_COST", math.inf if spare else -1.0)
     monkeypatch.setattr(Partial, "seconds", lambda *_: 0.0)
     monkeypatch.setattr(drift, "MOST_DRIFT", math.inf)
     monkeypatch.setattr(drift, "MOST_TURNOVER", math.inf)

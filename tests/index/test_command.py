@@ -10,7 +10,7 @@ import pytest
 
 from hybridsim_spark import Index
 from hybridsim_spark.io.store import Location
-from hybridsim_spark.spark.tasks import Tasks
+from hybridsim_spark.runtime.spark.tasks import Tasks
 from tests.command import hybridsim, process, report, table
 from tests.graphs import rows_of
 from tests.index.nights import Catalogue, assert_same_rows

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from pyspark.ml.linalg import Vectors
 
-from hybridsim_spark import planner
 from hybridsim_spark.pipeline import Inputs
+from hybridsim_spark.search import planner
 from tests.index.nights import Catalogue, assert_same_rows, insist_on_refreshing, night
 from tests.oracle import Oracle, cosines
 
@@ -187,7 +187,7 @@ def test_a_sparse_vector_may_join_dense_ones(spark, tmp_path, monkeypatch):
 @pytest.mark.parametrize("exactly", [True, False])
 def test_an_approximate_refresh_does_not_decay(exactly, spark, tmp_path, monkeypatch):
     insist_on_refreshing(monkeypatch)
-    monkeypatch.setattr(planner, "EXACT_IN_A_SEARCH", 1.0 if exactly else -1.0)
+    monkeypatch.setattr("hybridsim_spark.index.refresh.EXACT_IN_A_SEARCH", 1.0 if exactly else -1.0)
     shop, recalls = Catalogue(1500, words=400), []
     settings = {"content": "text", "method": "lsh", "bands": 2, "target_recall": 0.85, "task_memory": 64}
     for day in range(4 if exactly else 31):

@@ -16,8 +16,8 @@ from pyspark.ml.linalg import Vectors
 from hybridsim_spark import InputError
 from hybridsim_spark.io.reader import Reader
 from hybridsim_spark.io.records import Wanted
-from hybridsim_spark.spark.stages import Stages
-from hybridsim_spark.spark.workers import workers
+from hybridsim_spark.runtime.spark.stages import Stages
+from hybridsim_spark.runtime.spark.workers import workers
 
 TEXT = 'id,x\r\n007,"café, ""noir""\r\nau lait"\r\n7,上\u010a\r\n'
 ROWS = [("007", 'café, "noir"\nau lait'), ("7", "上\u010a")]

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from hybridsim_spark.cache import cache_folder
+from hybridsim_spark.core.cache import cache_folder
 from tests.command import ROOT, process
 
 JIT = "from hybridsim_spark.kernels.jit import inlined, kernel\n"

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from hybridsim_spark.arrays import frozen
+from hybridsim_spark.core.arrays import frozen
 from hybridsim_spark.kernels import overlap, products
 from hybridsim_spark.kernels.averaging import blended_strips
 from hybridsim_spark.kernels.bags import Bags, SparseRows

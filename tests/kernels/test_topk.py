@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from hybridsim_spark.arrays import frozen
+from hybridsim_spark.core.arrays import frozen
 from hybridsim_spark.kernels import topk
 from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.kernels.buckets import heaviest

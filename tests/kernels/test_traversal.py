@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from hybridsim_spark.arrays import frozen
+from hybridsim_spark.core.arrays import frozen
 from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.kernels.lanes import WIDTH
 from hybridsim_spark.kernels.traversal import hops

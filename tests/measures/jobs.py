@@ -3,11 +3,11 @@
 import numpy as np
 from pyspark import cloudpickle
 
+from hybridsim_spark.core.settings import Settings
 from hybridsim_spark.pipeline import Inputs, prepare
-from hybridsim_spark.settings import Settings
-from hybridsim_spark.spark.stages import Stages
-from hybridsim_spark.spark.tasks import Tasks
-from hybridsim_spark.storage import files_in
+from hybridsim_spark.runtime.spark.stages import Stages
+from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.storage import files_in
 from tests.inprocess import InProcess, table_of
 
 

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from hybridsim_spark import InputError, hybrid_similarity, measures
+from hybridsim_spark.core.settings import Settings
 from hybridsim_spark.measures.integers import meaning_of_rows
 from hybridsim_spark.measures.names import make, title_of
 from hybridsim_spark.pipeline import Inputs
-from hybridsim_spark.settings import Settings
 from tests.graphs import Graph, frame
 from tests.measures import formulas as f
 from tests.measures.jobs import content_scores, job_of, quick_job, table

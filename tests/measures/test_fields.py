@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from hybridsim_spark import InputError, explain, measures
+from hybridsim_spark.core.settings import COLUMNLESS, Settings
 from hybridsim_spark.measures.base import Form
 from hybridsim_spark.pipeline import Inputs
-from hybridsim_spark.settings import COLUMNLESS, Settings
 from tests.command import hybridsim
 from tests.graphs import frame
 from tests.measures import formulas as f

@@ -14,11 +14,11 @@ from pyspark.ml.linalg import Vectors, VectorUDT
 from pyspark.sql import types as T
 
 from hybridsim_spark import measures
+from hybridsim_spark.measures.custom import name_of
 from hybridsim_spark.measures.fitting import cells_of
-from hybridsim_spark.measures.names import name_of
 from hybridsim_spark.pipeline import Inputs
+from hybridsim_spark.runtime.storage import files_in
 from hybridsim_spark.scoring.selection import Selection
-from hybridsim_spark.storage import files_in
 from tests.graphs import frame, tangled_edges
 from tests.measures import formulas as f
 from tests.measures.jobs import quick_job, table

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hybridsim_spark.errors import InputError
+from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.measures.text import Tokeniser, normalized
 
 ENGLAND = "🏴\U000e0067\U000e0062\U000e0065\U000e006e\U000e0067\U000e007f"

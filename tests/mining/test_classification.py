@@ -3,9 +3,9 @@ import pytest
 from pyspark.sql import functions as F
 
 from hybridsim_spark import InputError, classify
+from hybridsim_spark.core.settings import Settings
 from hybridsim_spark.mining.classification import predict
 from hybridsim_spark.mining.labels import NO_LABEL, vote
-from hybridsim_spark.settings import Settings
 from tests.graphs import rows_of, token_graph, worked_example
 from tests.mining.graphs import labelled, noisy_graph
 

@@ -6,6 +6,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from hybridsim_spark import InputError, RunError, cluster, cluster_table, to_matrix
+from hybridsim_spark.core.settings import Settings
 from hybridsim_spark.mining.affinity import Affinity
 from hybridsim_spark.mining.clustering import check
 from hybridsim_spark.mining.communities import leiden_groups
@@ -13,7 +14,6 @@ from hybridsim_spark.mining.points import point_blocks
 from hybridsim_spark.mining.smoothing import smoothed, smoothed_clusters
 from hybridsim_spark.mining.spectral import power_groups, spectral_groups
 from hybridsim_spark.mining.topics import topics_of
-from hybridsim_spark.settings import Settings
 from tests.graphs import Graph, frame, planted_graph, rows_of, token_graph, worked_example
 from tests.inprocess import in_process
 from tests.mining.graphs import GROUPS, noisy_graph

@@ -7,12 +7,12 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from hybridsim_spark import InputError
+from hybridsim_spark.core.settings import Settings
 from hybridsim_spark.graph.holdout import Fold
 from hybridsim_spark.mining.advice import recommended
 from hybridsim_spark.mining.evaluation import check, evaluate_job
 from hybridsim_spark.mining.figures import Figure
 from hybridsim_spark.scoring.selection import Selection
-from hybridsim_spark.settings import Settings
 from tests.graphs import Graph, planted_graph, worked_example
 from tests.inprocess import in_process
 from tests.mining.graphs import labelled, noisy_graph

@@ -8,10 +8,11 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
 
-from hybridsim_spark import planner
 from hybridsim_spark.pipeline import Inputs, Job
+from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.scoring.cache import caching_seconds
 from hybridsim_spark.scoring.selection import Selection
-from hybridsim_spark.spark.tasks import Tasks
+from hybridsim_spark.search.block_pairs import block_pairs
 from tests.graphs import Graph, frame, prepared, rows_of, token_graph, vector_graph
 from tests.measures.formulas import counts, weighted
 from tests.oracle import Oracle, cosines, unit
@@ -87,7 +88,7 @@ def wide_distances(spark):
 @pytest.fixture(scope="module")
 def case(request, spark):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(planner, "packed_groups", lambda _: 40)
+        patch.setattr("hybridsim_spark.scoring.roles.packed_groups", lambda _: 40)
         found = request.param(spark)
         assert (len(found.job.rules.groups) > 2) == ("same" in found.rules)
     return found
@@ -121,7 +122,7 @@ def test_every_route(case, name, monkeypatch):
     selection = Selection(table, weight, case.job.distance, k, case.threshold if limited else None)
     oracle = replace(case.oracle, content_weight=weight)
     plans = [(route, False) for route in routes_of(case.job, selection)]
-    plans += [("sweep*", True)] * (name == "top" and planner.caching_seconds(case.job.graph) < np.inf)
+    plans += [("sweep*", True)] * (name == "top" and caching_seconds(case.job.graph) < np.inf)
 
     for route, cached in plans:
         rows = by_route(case.job, selection, route, monkeypatch, cached=cached)
@@ -162,9 +163,11 @@ def test_ties_beyond_a_float32_shortlist_go_by_dst(spark, monkeypatch):
 
 @pytest.mark.parametrize("graph", [token_graph(400), vector_graph(400)], ids=["sets", "vectors"])
 def test_the_tasks_follow_the_cores_and_the_rows_do_not(spark, graph, monkeypatch):
-    job, plan, counts, tables = graph.job(spark), planner.block_pairs, [], []
-    monkeypatch.setattr(planner, "LEAST_TASK_SECONDS", 1e-9)
-    monkeypatch.setattr(planner, "block_pairs", lambda *given: counts.append(len(found := plan(*given))) or found)
+    job, plan, counts, tables = graph.job(spark), block_pairs, [], []
+    monkeypatch.setattr("hybridsim_spark.runtime.blocks.LEAST_TASK_SECONDS", 1e-9)
+    monkeypatch.setattr(
+        "hybridsim_spark.search.exact.block_pairs", lambda *given: counts.append(len(found := plan(*given))) or found
+    )
 
     for cores in (1, 12):
         monkeypatch.setattr(Tasks, "cores", cores)

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, settings, and idioms of NumPy and Arrow."""

@@ -1,0 +1,1 @@
+"""How stages run, whatever their work: embedded in this process, or on Spark."""

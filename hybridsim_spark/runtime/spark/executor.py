@@ -1,0 +1,163 @@
+"""What happens inside a task: Spark's batches become calls of a function, and its results become batches."""
+
+import io
+import pickle
+import sys
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+from zipimport import zipimporter
+
+import numpy as np
+import pyarrow as pa
+from pyspark import TaskContext, cloudpickle
+
+from hybridsim_spark.core.arrays import run_bounds
+from hybridsim_spark.core.arrow import Batches, joined, lists
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.runtime.storage import Part, files_in
+
+FILES = -1  # the slot of the rows that carry files; those of key k have the slots 2k (a marker) and 2k + 1 (its rows)
+RESULTS = pa.schema({"key": pa.int32(), "file": pa.string(), "offset": pa.int64(), "data": pa.binary()})
+# Spark 3.5 puts 10,000 rows in a batch whatever their size, so no row may be large.
+CHUNK_BYTES, RUN_ROWS = 16 * 1024, 512
+BATCH_BYTES, BATCH_ROWS = 4 * 2**20, 100_000
+
+
+@dataclass(frozen=True)
+class Body:
+    """The function of a `mapInArrow` stage."""
+
+    function: Callable[..., Any]
+    items: Sequence[Any] | None  # None: call the function once, on the partition's batches
+    columns: Sequence[str] | None  # of the rows that each item gets
+    in_runs: bool
+    output: Callable[[int, Any, bool], Batches]
+    folder: str | None  # None: the files come and go through Spark
+
+    def __call__(self, batches: Batches) -> Iterator[pa.RecordBatch]:
+        _drop_archive_finders()
+        with ExitStack() as stack:
+            folder = self.folder or stack.enter_context(tempfile.TemporaryDirectory(prefix="hybridsim-"))
+            stack.enter_context(files_in(folder))
+            for key, result in self._results(batches, Path(folder)):
+                yield from self.output(key, result, self.folder is None)
+
+    def _results(self, batches: Batches, folder: Path) -> Iterator[tuple[int, Any]]:
+        if self.items is None:
+            context = TaskContext.get()
+            yield context.partitionId() if context else 0, self._call(batches)
+            deque(batches, 0)  # Spark reuses only a worker that has read all of its input
+            return
+        for key, pieces in groupby(_by_slot(batches), lambda piece: piece[0] // 2):
+            if key == FILES:
+                _save(map(itemgetter(1), pieces), folder)
+            elif self.columns is None:
+                yield key, self._call(self.items[key])
+            else:
+                rows = (self._unpacked(batch) for slot, batch in pieces if slot % 2)
+                yield key, self._call(self.items[key], rows)
+
+    def _call(self, *arguments: Any) -> Any:
+        """Bad input is a result like any other. Raised here, Spark would try again, and bury it in a trace."""
+        try:
+            return self.function(*arguments)
+        except InputError as error:
+            if self.output is not as_result:
+                raise
+            return error
+
+    def _unpacked(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        names = list(self.columns or ())
+        return (
+            pa.record_batch([batch[name].flatten() for name in names], names) if self.in_runs else batch.select(names)
+        )
+
+
+def as_result(key: int, result: Any, with_files: bool) -> Batches:
+    """Rows of RESULTS: the pickled result for the driver and, if asked, the files that it names."""
+    yield pa.record_batch([[key], [None], [0], [pickle.dumps(result)]], RESULTS)
+    for part in parts_in(result) if with_files else ():
+        with part.path.open("rb") as file:
+            while data := file.read(BATCH_BYTES):
+                starts = range(0, len(data), CHUNK_BYTES)
+                offsets = [file.tell() - len(data) + start for start in starts]
+                chunks = [data[start : start + CHUNK_BYTES] for start in starts]
+                yield pa.record_batch([[key] * len(starts), [part.name] * len(starts), offsets, chunks], RESULTS)
+
+
+def as_rows(key: int, batches: Batches, with_files: bool) -> Batches:
+    return (batch[start : start + BATCH_ROWS] for batch in batches for start in range(0, len(batch), BATCH_ROWS))
+
+
+def as_runs(key: int, batches: Batches, with_files: bool) -> Batches:
+    """Pack rows with the same `key` into runs: single rows of arrays, which cost the JVM far less than their rows."""
+    for batch in _enlarged(batches):
+        keys = batch["key"].to_numpy()
+        if (keys[1:] < keys[:-1]).any():
+            order = np.argsort(keys.astype(np.uint16) if keys.max() < 2**16 else keys, kind="stable")  # a radix sort
+            batch, keys = batch.take(order), keys[order]
+        bounds = np.union1d(run_bounds(keys), np.arange(0, len(keys), RUN_ROWS))
+        runs = {name: lists(bounds, batch[name]) for name in batch.schema.names if name != "key"}
+        packed = pa.record_batch({"key": keys[bounds[:-1]].astype(np.int32), **runs})
+        yield from (packed[start : start + 1024] for start in range(0, len(packed), 1024))
+
+
+def parts_in(value: Any) -> set[Part]:
+    """Find the files that a function or a result refers to, by pickling it."""
+    found: set[Part] = set()
+
+    class Finder(cloudpickle.CloudPickler):
+        def persistent_id(self, inner: Any) -> None:
+            if type(inner) is Part:
+                found.add(inner)
+
+    Finder(io.BytesIO()).dump(value)
+    return found
+
+
+def _enlarged(batches: Batches) -> Iterator[pa.RecordBatch]:
+    """Join small batches, so that each key gets long runs."""
+    pending, size = [], 0
+    for batch in filter(len, batches):
+        pending.append(batch)
+        size += batch.nbytes
+        if size >= 2 * BATCH_BYTES:
+            yield joined(pending)
+            pending, size = [], 0
+    if pending:
+        yield joined(pending)
+
+
+def _by_slot(batches: Batches) -> Iterator[tuple[int, pa.RecordBatch]]:
+    for batch in batches:
+        slots = batch["slot"].to_numpy()
+        yield from ((int(slots[start]), batch[start:stop]) for start, stop in pairwise(run_bounds(slots)))
+
+
+def _save(batches: Batches, folder: Path) -> None:
+    rows = (
+        row for batch in batches for row in zip(*(batch[name].to_pylist() for name in RESULTS.names[1:]), strict=True)
+    )
+    for name, chunks in groupby(rows, itemgetter(0)):
+        (folder / name).touch()
+        with (folder / name).open("r+b") as file:
+            for _, offset, data in chunks:
+                file.seek(offset)
+                file.write(data)
+
+
+def _drop_archive_finders() -> None:
+    """Spark invalidates the import caches before each task, and before Python 3.13 every finder then rereads its zip.
+
+    That takes longer than a small task. An import makes a new finder when it needs one.
+    """
+    for path, finder in list(sys.path_importer_cache.items()):
+        if isinstance(finder, zipimporter):
+            del sys.path_importer_cache[path]
