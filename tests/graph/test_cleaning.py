@@ -85,7 +85,7 @@ def test_refusals(spark, ids, edges, settings, message):
 
 
 def test_ids_are_numbered_in_order_by_several_tasks(spark, monkeypatch):
-    monkeypatch.setattr("hybridsim_spark.search.SORTED_BYTES", 4000)
+    monkeypatch.setattr("hybridsim_spark.runtime.blocks.SORTED_BYTES", 4000)
     ids = spark.range(500, numPartitions=3).selectExpr("concat('é', hex(xxhash64(id))) as id", "id as was")
 
     numbering = number_vertices(ids, "id", ["was"], Tasks(Stages(spark)))
