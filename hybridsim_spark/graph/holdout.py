@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark.core.arrays import Flags, Ints, draws, offsets, owners, pair_keys
+from hybridsim_spark.core.arrays import Flags, Ints, draws, offsets, owners, pair_keys, split_keys
 from hybridsim_spark.core.arrow import flatten, lists
 from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.runtime.spark.tasks import Tasks
@@ -24,6 +24,21 @@ class Fold(NamedTuple):
     def holds(self, src: Ints, dst: Ints) -> Flags:
         drawn = draws(pair_keys(np.minimum(src, dst), np.maximum(src, dst)), self.seed)
         return (self.low <= drawn) & (drawn < self.high)
+
+    def hides(self, edges: Edges, numbers: Ints, *, either_way: bool = False) -> Ints:
+        """The pair keys of some vertices and the neighbours that they lose with this fold.
+
+        With `either_way`, a directed edge also counts at the end for which it makes no neighbour.
+        """
+        links = edges.links(numbers)
+        src, dst = numbers[owners(links.indptr)], links.indices
+        return pair_keys(src, dst)[self.holds(src, dst) & (either_way | (links.data > 0))]
+
+
+def count_found(sources: Ints, hidden: Ints, listed: Ints) -> Ints:
+    """For each of the ascending sources, count its hidden pair keys that are also listed."""
+    src, _ = split_keys(hidden[np.isin(hidden, listed)])
+    return np.bincount(np.searchsorted(sources, src), minlength=len(sources))
 
 
 def without(edges: Edges, folds: Sequence[Fold], tasks: Tasks) -> list[Edges]:

@@ -6,16 +6,14 @@ from hybridsim_spark.kernels.topk import Heaps, Roles, may_meet, push
 
 
 @kernel
-def push_blends(
-    content: Floats, forward: Floats, backward: Floats, surroundings: Floats, weights: Floats,
-    first_query: int, queries: Roles, first_target: int, targets: Roles, heaps: Heaps,
-) -> None:  # fmt: skip
-    """Push (targets, queries) terms under (4, blends) weights. Query q has heap q × blends + b for blend b."""
+def push_blends(terms: tuple[Floats, ...], weights: Floats, queries: Roles, targets: Roles, heaps: Heaps) -> None:
+    """Push four (targets, queries) terms under (4, blends) weights. Query q has heap q × blends + b for blend b."""
+    content, forward, backward, surroundings = terms
     blends = weights.shape[1]
-    for row in range(content.shape[0]):
-        for column in range(content.shape[1]):
-            query, target = first_query + column, first_target + row
-            a, b, c, d = content[row, column], forward[row, column], backward[row, column], surroundings[row, column]
+    for target in range(content.shape[0]):
+        for query in range(content.shape[1]):
+            a, b = content[target, query], forward[target, query]
+            c, d = backward[target, query], surroundings[target, query]
             # Most pairs are on no list. A loop without branches finds that out in a few SIMD steps.
             cutoffs, hopeful = heaps.cutoffs[query * blends :], 0
             for i in range(blends):

@@ -120,10 +120,6 @@ class SparseProduct(VectorScorer):
     def strips(self, queries: Bags, targets: Bags, tiling: Tiling, dtype: type) -> Iterator[Floats]:
         return products.strips(queries.matrix(), targets.matrix(), tiling, dtype)
 
-    def averaged(self, targets: Neighborhoods) -> Neighborhoods:
-        rows = targets.content.matrix()
-        return _with_means(Bags.of(sparse.vstack([rows[: len(targets)], targets.shares @ rows], "csr")))
-
     def pair_means(self, queries: Bags, query_rows: Ints, targets: Neighborhoods, target_rows: Ints) -> Floats:
         shares, width = SparseRows.of(targets.shares), max(queries.width, targets.content.width)
         return products.sparse_pair_means(queries.rows, query_rows, targets.content.rows, shares, target_rows, width)
@@ -177,20 +173,11 @@ class DenseProduct(VectorScorer):
     def strips(self, queries: ScaledRows, targets: ScaledRows, tiling: Tiling, dtype: type) -> Iterator[Floats]:
         return products.strips(queries.narrowed(dtype), targets.narrowed(dtype), tiling, dtype)
 
-    def averaged(self, targets: Neighborhoods) -> Neighborhoods:
-        rows = np.vstack([targets.own.matrix, *self.vector_means(targets)])
-        return _with_means(ScaledRows(frozen(rows), frozen(np.ones(len(rows)))))
-
     def pair_means(self, queries: ScaledRows, query_rows: Ints, targets: Neighborhoods, target_rows: Ints) -> Floats:
         halo, shares = targets.content, SparseRows.of(targets.shares)
         return products.dense_pair_means(
             queries.rows, queries.scales, query_rows, halo.rows, halo.scales, shares, target_rows
         )
-
-
-def _with_means(content: Content) -> Neighborhoods:
-    """The mean of inner products is the inner product with the mean, which is each row's one neighbour."""
-    return Neighborhoods(content, sparse.eye_array(len(content) // 2, len(content), k=len(content) // 2, format="csr"))
 
 
 class OfProducts(VectorScorer):

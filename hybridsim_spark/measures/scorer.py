@@ -96,10 +96,6 @@ class Scorer(ABC):
             out[: len(scores), : scores.shape[1]] = scores
             yield out[: len(scores)]
 
-    def averaged(self, targets: Neighborhoods) -> Neighborhoods:
-        """Neighbourhoods with the same `means`, in the form that is cheapest for many queries."""
-        return targets
-
     def means(self, queries: Content, targets: Neighborhoods) -> Floats:
         """Return content(q, t) and neighbor(q, t), as a (2, targets, queries) array."""
         out = np.empty((2, len(targets), len(queries)))

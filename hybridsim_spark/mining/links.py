@@ -1,33 +1,22 @@
 """Link prediction on held-out edges, with Adamic–Adar as the baseline that uses links alone."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from hybridsim_spark import measures
-from hybridsim_spark.core.arrays import (
-    Floats,
-    Ints,
-    frozen,
-    owners,
-    pair_keys,
-    renumbered,
-    run_bounds,
-    spans,
-    split_keys,
-)
+from hybridsim_spark.core.arrays import Floats, Ints, numbers_in, pair_keys, split_keys
 from hybridsim_spark.graph.edges import Edges
-from hybridsim_spark.graph.holdout import Fold, without
-from hybridsim_spark.kernels.topk import best_of_rows
+from hybridsim_spark.graph.holdout import Fold, count_found, without
 from hybridsim_spark.measures.base import Form
 from hybridsim_spark.mining.figures import Figure
 from hybridsim_spark.mining.neighbours import Nearest, full_graph, judged
 from hybridsim_spark.pipeline import Job
+from hybridsim_spark.scoring.common_neighbors import CommonNeighbors, adamic_adar
 from hybridsim_spark.scoring.costs import pair_seconds
 from hybridsim_spark.scoring.lists import Scored
 from hybridsim_spark.scoring.neighborhoods import Graph
@@ -38,7 +27,6 @@ from hybridsim_spark.scoring.selection import Selection
 
 HELD_OUT = 0.15
 TESTED = 10_000  # the most held-out edges, and as many non-edges, that the AUC is taken on
-PATH_BYTES = 200  # the working memory for a path of two edges
 
 
 class LinkFigures(NamedTuple):
@@ -82,7 +70,8 @@ def try_links(whole: Job, selections: Sequence[Selection], k: int) -> LinkTrial 
     refit = any(field.source.form is Form.NONE for field in whole.fields)
     job = Job(corpus, measures.fit_content(corpus) if refit else whole.fields, whole.inputs)
 
-    hits = partial(_hits, edges, fold, _AdamicAdar(remaining, settings.task_bytes), job.rules, k)
+    by_links = CommonNeighbors(remaining, settings.task_bytes, adamic_adar)
+    hits = partial(_hits, edges, fold, by_links, job.rules, k)
     pieces = judged(job, job.rules, selections, hits, settings.sample)
     hidden, baseline, *found = np.hstack([np.empty((2 + len(selections), 0), int), *pieces])
     graph = full_graph(job, 2 * len(held) * pair_seconds(job.graph))
@@ -94,70 +83,25 @@ def try_links(whole: Job, selections: Sequence[Selection], k: int) -> LinkTrial 
     return LinkTrial(tested, figures, LinkFigures(tested.auc(tested.adamic_adar), Figure.ratio(baseline, hidden)))
 
 
-def _arcs(edges: Edges, numbers: Ints) -> Ints:
-    """The keys of the vertices' edges."""
-    links = edges.links(numbers)
-    return pair_keys(numbers[owners(links.indptr)], links.indices)
-
-
 def _edges_in(edges: Edges, fold: Fold, block: range) -> Ints:
-    src, dst = split_keys(_arcs(edges, np.arange(block.start, block.stop)))
-    return pair_keys(src, dst)[(src < dst) & fold.holds(src, dst)]
+    hidden = fold.hides(edges, numbers_in(block), either_way=True)
+    src, dst = split_keys(hidden)
+    return hidden[src < dst]
 
 
 def _test(graph: Graph, edges: Edges, held: Ints, seed: int) -> Tested:
     ends = np.sort(np.random.default_rng(seed).integers(graph.size, size=(2, 2 * len(held) + 100)), axis=0)
-    drawn = pd.unique(pair_keys(*ends[:, ends[0] != ends[1]]))
-    others = drawn[~np.isin(drawn, _arcs(edges, np.unique(split_keys(drawn)[0])))][: len(held)]
+    drawn = pd.unique(pair_keys(*ends))
+    others = drawn[Rules.everyone(graph.size, edges).allow(*split_keys(drawn))][: len(held)]
     src, dst = split_keys(np.concatenate([held, others]))
-    baseline = _AdamicAdar(graph.edges, graph.task_bytes).of_pairs(src, dst)
+    baseline = CommonNeighbors(graph.edges, graph.task_bytes, adamic_adar).of_pairs(src, dst)
     return Tested(score_pairs(graph, src, dst), np.arange(len(src)) < len(held), baseline)
 
 
-@dataclass(frozen=True)
-class _AdamicAdar:
-    """The sum of 1 / ln(degree) over the neighbours that two vertices share."""
-
-    edges: Edges
-    task_bytes: int
-
-    def of_pairs(self, src: Ints, dst: Ints) -> Floats:
-        pieces = spans(self.edges.degrees(src) + self.edges.degrees(dst), self.task_bytes / PATH_BYTES)
-        shared = (self._links(src[rows]).multiply(self._links(dst[rows])).tocsr() for rows in pieces)
-        return np.concatenate([self._weighted(middles).sum(axis=1) for middles in shared])
-
-    def best(self, sources: Ints, rules: Rules, k: int) -> Iterator[tuple[Ints, Ints]]:
-        """Yield the sources' top k, as places among the sources and dst."""
-        first = self._weighted(self._links(sources))
-        paths = np.bincount(owners(first.indptr), self.edges.degrees(first.indices), len(sources))
-        for span in spans(paths, self.task_bytes / PATH_BYTES):
-            steps = first[span]
-            middles = renumbered(steps.indices, steps.shape[1])[0]
-            scores = (steps[:, middles] @ self._links(middles)).sorted_indices()
-            rows, dst = span.start + owners(scores.indptr), scores.indices.astype(np.int32)
-            kept = np.flatnonzero(rules.allow(sources[rows], dst))
-            kept = kept[best_of_rows(run_bounds(rows[kept]), frozen(scores.data[kept]), min(k, len(kept)))]
-            yield rows[kept], dst[kept]
-
-    def _links(self, numbers: Ints) -> sparse.csr_array:
-        links = self.edges.links(numbers)
-        return sparse.csr_array((np.ones(links.nnz), links.indices, links.indptr), links.shape, copy=True)
-
-    def _weighted(self, middles: sparse.csr_array) -> sparse.csr_array:
-        worth = 1 / np.log(np.maximum(self.edges.degrees(middles.indices), 2))
-        return sparse.csr_array((worth, middles.indices, middles.indptr), middles.shape)
-
-
 def _hits(
-    edges: Edges, fold: Fold, baseline: _AdamicAdar, rules: Rules, k: int, sources: Ints, lists: Iterator[Nearest]
+    edges: Edges, fold: Fold, baseline: CommonNeighbors, rules: Rules, k: int, sources: Ints, lists: Iterator[Nearest]
 ) -> Ints:
     """Count each source's hidden edges: all, those that Adamic–Adar finds, and those on each of its lists."""
-    arcs = _arcs(edges, sources)
-    hidden = arcs[fold.holds(*split_keys(arcs))]
-
-    def count(rows: Ints, dst: Ints) -> Ints:
-        return np.bincount(rows[np.isin(pair_keys(sources[rows], dst), hidden)], minlength=len(sources))
-
-    everything = np.bincount(np.searchsorted(sources, split_keys(hidden)[0]), minlength=len(sources))
-    by_links = sum(count(rows, dst) for rows, dst in baseline.best(sources, rules, k))
-    return np.array([everything, by_links, *(count(rows, dst) for rows, dst, _ in lists)])
+    hidden = fold.hides(edges, sources, either_way=True)
+    listed = [hidden, baseline.best(sources, rules, k), *(pair_keys(sources[rows], dst) for rows, dst, _ in lists)]
+    return np.array([count_found(sources, hidden, keys) for keys in listed])

@@ -12,7 +12,6 @@ from hybridsim_spark.core.arrays import Floats, Ints, draws, frozen
 from hybridsim_spark.core.settings import Table
 from hybridsim_spark.kernels.blends import push_blends
 from hybridsim_spark.kernels.topk import EMPTY, Heaps
-from hybridsim_spark.mining.tiles import tiles
 from hybridsim_spark.pipeline import Job
 from hybridsim_spark.runtime.blocks import task_count
 from hybridsim_spark.scoring.hybrid import Blend
@@ -29,6 +28,7 @@ WEIGHTS = [step / 10 for step in range(11)]
 SAMPLE_SECONDS, LEAST_SAMPLE = 60, 500  # on a large graph, the sample shrinks to about this much core time
 BLENDING_NANOSECONDS = 15  # for a pair, under all selections
 HEAP_BYTES = 64  # for each place of a list, until it is judged
+PAIR_BYTES = 32  # for the four terms of a pair
 
 
 class Nearest(NamedTuple):
@@ -100,7 +100,7 @@ class _Search:
     def __call__(self, sources: Ints) -> Iterator[Nearest]:
         blends = len(self.selections)
         heaps = Heaps.empty(np.ones(len(sources) * blends, bool), self.depth, self.selections[0].floor, np.float64)
-        targets, step = self.rules.members(None, "targets"), _capacity(self.graph)
+        targets, step = self.rules.members(None, "targets"), _capacity(self.graph, PAIR_BYTES * len(sources))
         for start in range(0, len(targets), step):
             self._push(sources, targets[start : start + step], heaps)
         for i, selection in enumerate(self.selections):
@@ -112,30 +112,16 @@ class _Search:
 
     def _push(self, sources: Ints, targets: Ints, heaps: Heaps) -> None:
         weights = frozen(np.array([selection.closeness for selection in self.selections]).T)
-        near, far = self.rules.roles(sources), self.rules.roles(targets, with_links=False)
-        around = self.graph.surroundings if weights[-1].any() else None
-        span, others = None, None
-        for tile in tiles(self.graph, sources, targets):
-            surroundings = tile.content  # which has no weight
-            if around:
-                if tile.targets != span:
-                    span, others = tile.targets, around[targets[tile.targets]]
-                surroundings = around.scorer.matrix(others, around[sources[tile.queries]])
-            content, forward, backward, surroundings = map(
-                frozen, (tile.content, tile.forward, tile.backward, surroundings)
-            )
-            push_blends(
-                content,
-                forward,
-                backward,
-                surroundings,
-                weights,
-                tile.queries.start,
-                near,
-                tile.targets.start,
-                far,
-                heaps,
-            )
+        graph, alone = self.graph, Blend(content=1.0)
+        # The mean of inner products is the inner product with the mean, but a mean of sparse rows is long.
+        by_product = graph.scorer.linear and all(space.dense for space in graph.scorer.spaces)
+        half = Route("product" if by_product else "sweep", graph, Blend(forward=1.0))
+        content = Route("content", graph, alone).matrix(sources, targets)
+        surroundings = content  # which then has no weight
+        if graph.surroundings and weights[-1].any():
+            surroundings = Route("content", replace(graph, content=graph.surroundings), alone).matrix(sources, targets)
+        terms = content, half.matrix(sources, targets), half.matrix(targets, sources, "F").T, surroundings
+        push_blends(terms, weights, self.rules.roles(sources), self.rules.roles(targets, with_links=False), heaps)
 
 
 def _judged(search: _Search, judge: Judge[R], sources: Ints) -> R:

@@ -1,6 +1,5 @@
 """The ten folds of the edges. The first is for the report alone, and is hidden from all training."""
 
-from hybridsim_spark.core.arrays import Ints, owners
 from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.graph.holdout import Fold
 
@@ -9,14 +8,6 @@ FOLDS = 10
 
 def folds_of(seed: int) -> list[Fold]:
     return [Fold(seed, i / FOLDS, (i + 1) / FOLDS) for i in range(FOLDS)]
-
-
-def arcs_in(edges: Edges, numbers: Ints, fold: Fold) -> tuple[Ints, Ints]:
-    """Return, as src and dst, the neighbours that some vertices lose with a fold."""
-    links = edges.links(numbers)
-    src = numbers[owners(links.indptr)]
-    chosen = (links.data > 0) & fold.holds(src, links.indices)
-    return src[chosen], links.indices[chosen]
 
 
 def most_losing(edges: Edges) -> float:

@@ -17,7 +17,7 @@ from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.graph.holdout import Fold
 from hybridsim_spark.kernels.trees import MOST_LEAVES, Trees, summed_leaves
 from hybridsim_spark.recommending.features import CANDIDATES, Described, Sources, View
-from hybridsim_spark.recommending.folds import FOLDS, arcs_in
+from hybridsim_spark.recommending.folds import FOLDS
 from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.rules import Rules, Sample
 
@@ -77,9 +77,8 @@ class Training:
         hidden, is_candidate = examples.column("hidden"), examples.column("is_candidate")
         if np.bincount(hidden[is_candidate], minlength=2).min() < LEAST_EXAMPLES:
             return None
-        features = np.concatenate([batch["features"].flatten() for batch in examples.batches()]).reshape(
-            len(hidden), -1
-        )
+        values = np.concatenate([batch["features"].flatten() for batch in examples.batches()])
+        features = values.reshape(len(hidden), -1)
         with threadpool_limits(1):  # a task has one core, and threads would change the order of the sums
             classifier = HistGradientBoostingClassifier(**BOOSTING, random_state=self.seed).fit(features, hidden)
         return Model(as_trees(classifier), self._shares, len(hidden), int(hidden.sum()))
@@ -94,7 +93,7 @@ class Training:
         return min(1.0, STRANGERS / size), min(1.0, NEGATIVES / (self._vertices * min(CANDIDATES, size)))
 
     def _examples(self, sources: Sources, fold: Fold, seed: int) -> pa.RecordBatch:
-        hidden, candidates = pair_keys(*arcs_in(self.edges, sources.numbers, fold)), sources.candidates
+        hidden, candidates = fold.hides(self.edges, sources.numbers), sources.candidates
         drawn = candidates[draws(candidates, seed) < self._shares[1]]
         keys = distinct(np.concatenate([hidden, drawn, np.setdiff1d(self._strangers(sources, seed), candidates)]))
         features, is_candidate = sources.describe(keys)

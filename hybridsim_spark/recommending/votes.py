@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import nnls
 
-from hybridsim_spark.core.arrays import distinct, numbers_in, pair_keys, split_keys
+from hybridsim_spark.core.arrays import distinct, numbers_in, split_keys
 from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.graph.holdout import Fold
 from hybridsim_spark.recommending.features import View
-from hybridsim_spark.recommending.folds import arcs_in, most_losing
+from hybridsim_spark.recommending.folds import most_losing
 from hybridsim_spark.scoring.rules import Sample
 
 SAMPLED = 2000  # the most vertices to go by
@@ -20,11 +20,12 @@ RIDGE = 1e-3
 def fit_votes(edges: Edges, fold: Fold, view: View, blocks: Sequence[range]) -> tuple[float, ...]:
     """Non-negative least squares, from the walks' shares to the edges of a fold that the view lacks."""
     sample = Sample(fold.seed + 2, SAMPLED / most_losing(edges))
-    src, dst = arcs_in(edges, np.concatenate([own[sample(own)] for own in map(numbers_in, blocks)]), fold)
+    hidden = fold.hides(edges, np.concatenate([own[sample(own)] for own in map(numbers_in, blocks)]))
+    src, _ = split_keys(hidden)
     products = []
     for sources in view.batches(distinct(src)):
         keys = sources.reached()[0]
-        columns, starts = np.vstack([sources.shares(keys), np.isin(keys, pair_keys(src, dst))]), split_keys(keys)[0]
+        columns, starts = np.vstack([sources.shares(keys), np.isin(keys, hidden)]), split_keys(keys)[0]
         lost = np.searchsorted(src, starts, "right") - np.searchsorted(src, starts)  # so that hubs do not decide
         products.append((columns[:-1] / lost) @ columns.T)
     if not products:

@@ -1,7 +1,7 @@
 """The edges joined to the content. Both are stored by vertex, so the join is a gather within each task."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -96,10 +96,8 @@ class Graph:
         """How many rows of content fit that share of a task, with `extra` bytes for each."""
         return max(2, int(share * self.task_bytes // (self.content.row_bytes + extra)))
 
-    def batches(
-        self, numbers: Ints, *, share: float = 0.25, extra: int = 0, most: int | None = None, averaged: bool = False
-    ) -> Iterator[Batch]:
-        """Cut ascending numbers into batches of at most `most`, whose halos fit as in `capacity`.
+    def batches(self, numbers: Ints, *, share: float = 0.25, extra: int = 0, averaged: bool = False) -> Iterator[Batch]:
+        """Cut ascending numbers into batches whose halos fit as in `capacity`.
 
         `averaged` is for callers that average the rows, which for sparse ones takes room for each arc.
         """
@@ -113,16 +111,11 @@ class Graph:
         # The pieces of a hub are the same for any caller, and so are the sums of their means.
         step = self.capacity(0.1, ARC_BYTES)
         sizes = np.where(degrees > step, budget + 1, sizes)
-        for rows in spans(sizes, budget, most):
+        for rows in spans(sizes, budget):
             own = numbers[rows]
             shares = self.edges.shares(own)
             whole = degrees[rows.start] <= step
             yield Batch(rows, [self._gather(own, shares)] if whole else _Pieces(self, own, shares, step))
-
-    def averaged(self, numbers: Ints, most: int | None = None) -> Iterator[Batch]:
-        """Batches in the form that is cheapest for many queries."""
-        for batch in self.batches(numbers, most=most, averaged=self.scorer.linear):
-            yield batch if batch.whole is None else replace(batch, pieces=[self.scorer.averaged(batch.whole)])
 
     def vectors(self, numbers: Ints, *, unit: bool = True, own: float = 0.0) -> Iterator[list[tuple[Matrix, Matrix]]]:
         """Yield, batch by batch and for each space, the vertices' rows of X and of M = (P + own · I) X."""

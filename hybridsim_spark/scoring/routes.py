@@ -92,6 +92,13 @@ class Route:
         found = zip(tiling.strips(), values, strict=True)
         return (Strip(*place, strip) for place, strip in found)
 
+    def matrix(self, queries: Ints, targets: Ints, order: Literal["C", "F"] = "C") -> Floats:
+        """All the strips as one (targets, queries) array. In the order "F", its transpose is the quick one to read."""
+        whole: Floats = np.empty((len(targets), len(queries)), self.dtype, order)
+        for columns, rows, values in self.strips(queries, targets, triangle=False):
+            whole[rows, columns] = values[:, : columns.stop - columns.start]
+        return whole
+
     def _all(self, queries: Ints, targets: Ints, tiling: Tiling) -> Iterator[Floats]:
         """Where every pair is kept, there is nothing to compare."""
         return (np.zeros((span.stop - span.start, tiling.width)) for _, span in tiling.strips())
@@ -157,17 +164,15 @@ class Route:
 
     def _direct(self, queries: Ints, targets: Ints) -> Iterator[Strip]:
         """Both halves of every pair: a sweep of the targets over the queries' halo, and then one the other way."""
+        half = replace(self, name="sweep", blend=Blend(forward=self.blend.backward))
         step = min(DIRECT_QUERIES, len(queries))
         height = max(WIDTH, self.graph.task_bytes // (3 * np.dtype(self.dtype).itemsize) // (step + WIDTH))
         for first, start in product(range(0, len(targets), height), range(0, len(queries), step)):
             near, far = queries[start : start + step], targets[first : first + height]
-            backward: Floats = np.zeros((len(far), len(near) + WIDTH), self.dtype)
-            for rows, columns, values in (
-                self._sweep(far, near, 0.0, self.blend.backward) if self.blend.backward else ()
-            ):
-                backward[rows, columns] = values[:, : rows.stop - rows.start].T
+            backward = half.matrix(far, near, "F").T if self.blend.backward else None
             for columns, rows, values in self._sweep(near, far, self.blend.content, self.blend.forward):
-                values += backward[rows, columns.start : columns.start + values.shape[1]]
+                if backward is not None:
+                    values[:, : columns.stop - columns.start] += backward[rows, columns]
                 yield Strip(_moved(columns, start), _moved(rows, first), values)
 
     def _padded(self, queries: slice, targets: slice, values: Floats) -> Strip:

@@ -97,7 +97,7 @@ def test_the_report_gives_the_recall_of_the_baselines_by_their_definitions(outpu
 
 
 def test_the_rows_do_not_depend_on_how_the_work_is_cut(spark, output, monkeypatch):
-    monkeypatch.setattr("hybridsim_spark.search.LEAST_TASK_SECONDS", 1e-6)
+    monkeypatch.setattr("hybridsim_spark.runtime.blocks.LEAST_TASK_SECONDS", 1e-6)
 
     rows, _ = recommended(grouped_graph().job(spark, task_memory=1), cores=5)
 
