@@ -97,7 +97,8 @@ class Job:
             elif self.settings.method == "lsh":
                 lists, notes = search(Forecast(self.corpus, exact, rules or self.rules, selection))
             else:
-                lists, notes = Forecast(self.corpus, exact, rules or self.rules, selection).run(), {"recall": None}
+                lists = Forecast(self.corpus, exact, rules or self.rules, selection).run_exact()
+                notes = {"recall": None}
         return self.result(lists, selection, notes | {"routes": exact.routes[routes:]})
 
     def result(self, lists: Lists, selection: Selection, notes: dict[str, Any]) -> Result:

@@ -124,9 +124,8 @@ class Refresh:
         table, size = selection.table, job.graph.size
         full = Forecast(job.corpus, job.exact_for(table), job.rules, selection)
         earlier = self.earlier.lists[table]
-        carried = Carrying(earlier, self.renumbering, affected, full.graph, job.rules, job.selection(table)).run(
-            job.tasks
-        )
+        carrying = Carrying(earlier, self.renumbering, affected, full.graph, job.rules, job.selection(table))
+        carried = carrying.run(job.tasks)
         if not carried.sound:
             raise NoRefreshError("The measure no longer gives the stored scores for pairs that have not changed.")
         rest = Partial(job.rules, selection, carried.is_open, carried.open / size)

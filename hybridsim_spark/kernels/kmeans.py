@@ -1,4 +1,4 @@
-"""A few rounds of Lloyd's k-means, to partition dense vectors."""
+"""Lloyd's k-means: its two steps, `nearest` and `group_sums`, and a few rounds of them to partition dense vectors."""
 
 import numpy as np
 from scipy import sparse
@@ -16,12 +16,17 @@ def centres_of(points: Floats, count: int, rounds: int, seed: int, *, spherical:
         if spherical:
             centres = centres / np.maximum(np.linalg.norm(centres, axis=1, keepdims=True), 1e-30)
         if step < rounds:
-            cells = nearest(points, centres, 1)[:, 0]
-            sizes = np.bincount(cells, minlength=len(centres))
-            shares = (1 / sizes[cells]).astype(points.dtype), cells, np.arange(len(cells) + 1)
-            means = sparse.csc_array(shares, (len(centres), len(points))) @ points
-            centres = np.where(sizes[:, None] > 0, means, centres)
+            sizes, totals = group_sums(points, nearest(points, centres, 1)[:, 0], len(centres))
+            filled = sizes > 0
+            centres[filled] = totals[filled] / sizes[filled, None]
     return centres
+
+
+def group_sums(points: Floats, groups: Ints, count: int) -> tuple[Ints, Floats]:
+    """Each group's size, and the sum of its points as (count, width). Those of several blocks can be added."""
+    ones, bounds = np.ones(len(points), points.dtype), np.arange(len(points) + 1)
+    members = sparse.csc_array((ones, groups, bounds), (count, len(points)))
+    return np.bincount(groups, minlength=count), members @ points
 
 
 def nearest(points: Floats, centres: Floats, count: int) -> Ints:

@@ -1,17 +1,18 @@
 """Latent semantic analysis."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pyarrow as pa
-from scipy import linalg, sparse
-from scipy.sparse.linalg import svds
+from threadpoolctl import threadpool_limits
 
 from hybridsim_spark.core.arrays import Floats, Ints, draws
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.settings import setting
+from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.measures.base import Statistics, Survey
 from hybridsim_spark.measures.distances import lp_distance
 from hybridsim_spark.measures.features import WeightedMeasure, Weighting
@@ -26,6 +27,45 @@ if TYPE_CHECKING:
 
 SAMPLE_ENTRIES = 3_000_000  # non-zero weights that one task factorises
 BASIS_CELLS = 8_000_000  # terms × dimensions that each task carries
+
+# Of rows and a rank: at least so many of the leading singular values, in any order, and their right vectors as rows.
+Svd = Callable[[Matrix, int], tuple[Floats, Floats]]
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The main topics of some rows."""
+
+    table: StoredTable  # a row for each kept `term`: its place in the vocabulary, and its `weights` in the topics
+    width: int
+
+    @classmethod
+    def fit(cls, sample: Matrix, dimensions: int, cells: int, svd: Svd, flattening: float = 0.0) -> "Basis":
+        """Factorise the sample's commonest terms, for a basis of at most so many `cells`.
+
+        Topics of the singular value 0 are left out, but one always stays. Each is divided by the power `flattening` of
+        its value.
+        """
+        holders = (sample != 0).sum(axis=0)
+        count = max(1, min(int(np.count_nonzero(holders)), cells // dimensions))
+        terms = np.sort(np.argsort(-holders, kind="stable")[:count])
+        values, axes = svd(sample[:, terms], min(dimensions, sample.shape[0], count))
+        values = values / values.max() if values.any() else np.ones(1)
+        kept = np.argsort(-values)[: min(dimensions, np.count_nonzero(values > 1e-7))]
+        columns = as_columns(axes[kept].T / values[kept] ** flattening).append_column("term", pa.array(terms))
+        return cls(StoredTable.of([Part.write(columns)]), len(kept))
+
+    def project(self, rows: Matrix, noise: float) -> Floats:
+        """Return (rows, width). A row that keeps under `noise` of its length lies outside all topics, and becomes 0."""
+        terms, axes = self._arrays
+        reduced = rows[:, terms] @ axes
+        reduced[squares_of(reduced) < noise**2 * squares_of(rows)] = 0
+        return reduced
+
+    @cached_property
+    def _arrays(self) -> tuple[Ints, Floats]:
+        rows = self.table.batch(0)
+        return rows["term"].to_numpy(), rectangle(rows["weights"], self.width)
 
 
 @dataclass(frozen=True)
@@ -56,10 +96,11 @@ class Lsa(WeightedMeasure):
         weights = super().fit(survey, corpus, None)
         given = Weighting(self, weights), survey, self.dimensions, corpus.settings.seed
         basis, notes = corpus.tasks.call("find the topics", _topics, *given)
-        return Statistics(weights.values | notes, weights.tables | {"basis": StoredTable.of([basis])}, notes)
+        return Statistics(weights.values | notes, weights.tables | {"basis": basis.table}, notes)
 
     def encoder(self, statistics: Statistics) -> "_Projection":
-        return _Projection(Weighting(self, statistics), unit=not self.is_distance)
+        basis = Basis(statistics.tables["basis"], statistics.values["dimensions"])
+        return _Projection(Weighting(self, statistics), basis, unit=not self.is_distance)
 
     def scorer(self, statistics: Statistics) -> Scorer:
         width = statistics.values["dimensions"]
@@ -68,44 +109,32 @@ class Lsa(WeightedMeasure):
         return lp_distance(2 if self.compare == "euclidean" else 1, Space("points", width, width))
 
 
-def _topics(weighting: Weighting, survey: Survey, dimensions: int, seed: int) -> tuple[Part, dict[str, int]]:
-    """Factorise a sample of the rows. The basis has a row for each kept `term`: its place in the vocabulary."""
+def _topics(weighting: Weighting, survey: Survey, dimensions: int, seed: int) -> tuple[Basis, dict[str, int]]:
     chosen = np.flatnonzero(draws(np.arange(survey.size), seed) < SAMPLE_ENTRIES / survey.entries)
     sample = weighting.matrix(survey.rows.take(chosen))
-    holders = np.bincount(sample.indices, minlength=sample.shape[1])
-    terms = np.sort(np.argsort(-holders, kind="stable")[: min(np.count_nonzero(holders), BASIS_CELLS // dimensions)])
-    if not len(terms):
+    if not sample.nnz:
         raise InputError(f"Every token in {survey.source.title} has the weight 0, so lsa finds no topic. Try idf=none.")
-    basis = _main_axes(sample[:, terms], dimensions)
-    notes = {"dimensions": basis.shape[1], "terms": len(terms), "sampled_vertices": len(chosen)}
-    return Part.write(as_columns(basis).append_column("term", pa.array(terms))), notes
+    basis = Basis.fit(sample, dimensions, BASIS_CELLS, _exact_svd)
+    return basis, {"dimensions": basis.width, "terms": len(basis.table), "sampled_vertices": len(chosen)}
 
 
-def _main_axes(rows: sparse.csr_array, dimensions: int) -> Floats:
-    """The leading right singular vectors as (terms, at most `dimensions`), without those of value 0."""
-    if dimensions < min(rows.shape) - 1:
-        start = np.random.default_rng(0).standard_normal(min(rows.shape))
-        _, values, axes = svds(rows, dimensions, v0=start)
-    else:
-        _, values, axes = linalg.svd(rows.toarray(), full_matrices=False)
-    order = np.argsort(-values)[:dimensions]
-    return np.ascontiguousarray(axes[order[values[order] > 1e-7 * values.max()]].T)
+def _exact_svd(rows: Matrix, rank: int) -> tuple[Floats, Floats]:
+    # Imported here, as every run loads this module and few need them.
+    from scipy.linalg import svd
+    from scipy.sparse.linalg import svds
+
+    with threadpool_limits(1):  # after the imports, which load a BLAS of their own
+        if rank >= min(rows.shape) - 1:
+            return svd(rows.toarray(), full_matrices=False)[1:]
+        return svds(rows, rank, v0=np.random.default_rng(0).standard_normal(min(rows.shape)))[1:]
 
 
 @dataclass(frozen=True)
 class _Projection:
     weighting: Weighting
+    basis: Basis
     unit: bool
 
-    @cached_property
-    def basis(self) -> tuple[Ints, Floats]:
-        statistics = self.weighting.statistics
-        rows = statistics.tables["basis"].batch(0)
-        return rows["term"].to_numpy(), rectangle(rows["weights"], statistics.values["dimensions"])
-
     def __call__(self, parsed: pa.RecordBatch) -> pa.RecordBatch:
-        rows, (terms, axes) = self.weighting.matrix(parsed), self.basis
-        reduced = rows[:, terms] @ axes
-        # What is left of a row that lies outside all topics is rounding noise, with no direction.
-        reduced[squares_of(reduced) < 1e-18 * squares_of(rows)] = 0
+        reduced = self.basis.project(self.weighting.matrix(parsed), noise=1e-9)
         return scaled_columns(reduced, inverse_roots(squares_of(reduced))) if self.unit else as_columns(reduced)

@@ -12,9 +12,10 @@ from pyspark.sql import types as T
 
 from hybridsim_spark.core.arrays import Ints, numbers_in
 from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.intervals import Z_95
 from hybridsim_spark.core.settings import Table
 from hybridsim_spark.graph.vertices import Vertices
-from hybridsim_spark.mining.figures import Z_95, Figure
+from hybridsim_spark.mining.figures import Figure
 from hybridsim_spark.mining.labels import NO_LABEL, Labels, labels_of, vote
 from hybridsim_spark.mining.neighbours import Nearest, every_source, hybrids, judged
 from hybridsim_spark.pipeline import Job

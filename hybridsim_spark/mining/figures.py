@@ -7,9 +7,8 @@ from statistics import NormalDist
 import numpy as np
 
 from hybridsim_spark.core.arrays import Floats, Ints
+from hybridsim_spark.core.intervals import effective_trials, wilson
 from hybridsim_spark.scoring.selection import DIGITS, SLACK
-
-Z_95 = NormalDist().inv_cdf(0.975)
 
 
 @dataclass(frozen=True)
@@ -39,13 +38,7 @@ class Figure:
 
     @property
     def interval(self) -> list[float]:
-        """Wilson's 95% interval, for as many independent trials as would have the same variance."""
-        value, variance = self.value, float(self.influences @ self.influences)
-        trials = value * (1 - value) / variance if variance > SLACK**2 else len(self.influences)
-        spread = Z_95**2 / trials
-        half = math.sqrt(spread * value * (1 - value) + spread**2 / 4)
-        low, high = ((value + spread / 2 + side * half) / (1 + spread) for side in (-1, 1))
-        return [max(0.0, min(low, value)), min(1.0, max(high, value))]
+        return list(wilson(self.value, effective_trials(self.value, self.influences)))
 
     def beats(self, other: "Figure", errors: float) -> bool:
         """Whether it leads by more than so many standard errors. For accuracies this is McNemar's test."""

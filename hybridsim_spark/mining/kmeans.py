@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from hybridsim_spark.core.arrays import Floats, Ints, numbers_in, run_bounds
-from hybridsim_spark.kernels.kmeans import nearest
+from hybridsim_spark.kernels.kmeans import group_sums, nearest
 from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.measures.products import squares_of
 from hybridsim_spark.mining.points import CELL_BYTES, Points
@@ -70,8 +69,7 @@ class _Sums(NamedTuple):
 
     @classmethod
     def of(cls, rows: Floats, groups: Ints, clusters: int) -> "_Sums":
-        members = sparse.csc_array((np.ones(len(rows)), groups, np.arange(len(rows) + 1)), (clusters, len(rows)))
-        return cls(np.bincount(groups, minlength=clusters), members @ rows, rows.T @ rows)
+        return cls(*group_sums(rows, groups, clusters), rows.T @ rows)
 
     @property
     def centres(self) -> Floats:
@@ -96,9 +94,8 @@ def _assign(
     points: Points, centres: Floats, whitening: Floats | None, anchors: Ints, block: range
 ) -> tuple[Part, _Sums]:
     rows = points[numbers_in(block)].astype(np.float64)
-    groups = (nearest(rows, centres, 1) if whitening is None else nearest(rows @ whitening, centres @ whitening, 1))[
-        :, 0
-    ]
+    seen, seen_centres = (rows, centres) if whitening is None else (rows @ whitening, centres @ whitening)
+    groups = nearest(seen, seen_centres, 1)[:, 0]
     here = np.flatnonzero((anchors >= block.start) & (anchors < block.stop))
     groups[anchors[here] - block.start] = here
     columns = {"group": groups, "fit": np.einsum("ij,ij->i", rows, centres[groups])}

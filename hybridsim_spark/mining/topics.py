@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
-import pyarrow as pa
 from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from hybridsim_spark.core.arrays import Floats, Ints, numbers_in
 from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.measures.features import IDF
-from hybridsim_spark.measures.products import as_columns, inverse_roots, rectangle, scaled, squares_of, unit_rows
+from hybridsim_spark.measures.lsa import Basis
+from hybridsim_spark.measures.products import scaled, squares_of, unit_rows
 from hybridsim_spark.measures.scorer import Space
 from hybridsim_spark.mining.points import Points, stored
 from hybridsim_spark.runtime.spark.tasks import Tasks
@@ -27,8 +27,8 @@ FLATTENING = 1 / 3
 def topics_of(graph: Graph, width: int, seed: int, blocks: list[range], tasks: Tasks) -> Points:
     """Rows of length 1, or 0 for a content that lies outside all topics."""
     vectors = _Vectors(graph)
-    basis, width = tasks.call("find the topics", _basis, vectors, width, seed)
-    return Points.of(tasks.run("project on the topics", partial(_project, vectors, basis, width), blocks), width)
+    basis = tasks.call("find the topics", _basis, vectors, width, seed)
+    return Points.of(tasks.run("project on the topics", partial(_project, vectors, basis), blocks), basis.width)
 
 
 @dataclass(frozen=True)
@@ -61,22 +61,19 @@ def _reweighted(rows: sparse.csr_array, factors: Floats) -> sparse.csr_array:
     return scaled(unit_rows(weighted), np.sqrt(squares_of(rows)))
 
 
-def _basis(vectors: _Vectors, width: int, seed: int) -> tuple[Part, int]:
-    """A row for each of the sample's commonest `term`s, and how many topics there are."""
+def _basis(vectors: _Vectors, width: int, seed: int) -> Basis:
     size = vectors.graph.size
     count = min(size, max(LEAST_SAMPLE, min(SAMPLE, vectors.graph.capacity(0.1, 8 * width))))
     rows = vectors(np.sort(np.random.default_rng(seed).choice(size, count, replace=False)).astype(np.int32))
-    holders = (rows != 0).sum(axis=0)
-    terms = np.sort(np.argsort(-holders, kind="stable")[: max(1, min(np.count_nonzero(holders), BASIS_CELLS // width))])
-    _, values, axes = randomized_svd(rows[:, terms], min(width, count, len(terms)), n_iter=5, random_state=seed)
-    kept = max(1, int(np.count_nonzero(values > 1e-6 * values[0])))
-    basis = axes[:kept].T / ((values[:kept] / values[0]) ** FLATTENING if values[0] else 1)
-    return Part.write(as_columns(basis).append_column("term", pa.array(terms))), kept
+    return Basis.fit(rows, width, BASIS_CELLS, partial(_rough_svd, seed), FLATTENING)
 
 
-def _project(vectors: _Vectors, basis: Part, width: int, block: range) -> Part:
-    table, numbers, step = basis.read(), numbers_in(block), vectors.graph.capacity(0.1)
-    terms, axes = table["term"].to_numpy(), rectangle(table["weights"], width)
-    rows = np.vstack([vectors(numbers[start : start + step])[:, terms] @ axes for start in range(0, len(block), step)])
-    squares = squares_of(rows)
-    return stored(scaled(rows, inverse_roots(np.where(squares > 1e-12, squares, 0))).astype(np.float32))
+def _rough_svd(seed: int, rows: Matrix, rank: int) -> tuple[Floats, Floats]:
+    """Up to twice as fast as the lsa measure's exact one, and close enough for clusters."""
+    return randomized_svd(rows, rank, n_iter=5, random_state=seed)[1:]
+
+
+def _project(vectors: _Vectors, basis: Basis, block: range) -> Part:
+    numbers, step = numbers_in(block), vectors.graph.capacity(0.1)
+    rows = [basis.project(vectors(numbers[start : start + step]), noise=1e-6) for start in range(0, len(block), step)]
+    return stored(unit_rows(np.vstack(rows)).astype(np.float32))

@@ -106,7 +106,7 @@ class Search:
             before = recall.value or 0
         log.info("The exact method is quicker here than %s, so it is used.", "another round" if lists else "a search")
         self.passes.append({"name": "exact", "recall": 1.0})
-        return self.forecast.run(), COMPLETE
+        return self.forecast.run_exact(), COMPLETE
 
     def _with_central_targets(self, lists: Lists, recall: Recall) -> tuple[Lists, Recall]:
         """Once, for a top-k of sparse content, and with as many targets as the audit shows to be worth it."""

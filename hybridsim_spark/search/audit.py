@@ -8,6 +8,7 @@ import numpy as np
 
 from hybridsim_spark.core.arrays import Floats, Ints, pair_keys
 from hybridsim_spark.core.arrow import Batches, columns_of
+from hybridsim_spark.core.intervals import effective_trials, wilson
 from hybridsim_spark.scoring.lists import Lists, Scored
 from hybridsim_spark.scoring.neighborhoods import Graph
 from hybridsim_spark.scoring.rules import Rules, Sample
@@ -18,7 +19,6 @@ from hybridsim_spark.search.exact import Exact
 MOST_AUDITED, AUDIT_SHARE = 2000, 0.04  # more sources are audited while they add this little to the time
 ENOUGH_PAIRS, ENOUGH_SOURCES = 1000, 100
 MOST_CALIBRATED = 20_000
-Z = 1.96
 
 
 def rounded_down(recall: float) -> str:
@@ -45,18 +45,9 @@ class Recall:
         value = float(hits.sum() / total)
         if sampled_share >= 1:
             return cls(value, value, value, total, 1.0)
-        variance = float(((hits - value * counts) ** 2).sum()) / total**2
-        trials = min(total, value * (1 - value) / variance) if variance > 1e-18 else len(counts)
-        trials /= 1 - sampled_share
-        centre = (value + Z**2 / (2 * trials)) / (1 + Z**2 / trials)
-        margin = Z / (1 + Z**2 / trials) * math.sqrt(value * (1 - value) / trials + Z**2 / (4 * trials**2))
-        return cls(
-            value,
-            max(0.0, min(value, centre - margin)),
-            min(1.0, max(value, centre + margin)),
-            total,
-            sampled_share,
-        )
+        trials = min(total, effective_trials(value, (hits - value * counts) / total))
+        low, high = wilson(value, trials / (1 - sampled_share))
+        return cls(value, low, high, total, sampled_share)
 
     def surely_reaches(self, target: float) -> bool:
         """With nothing missed in the sample, more search could not be seen to help."""

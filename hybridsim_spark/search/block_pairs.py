@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from hybridsim_spark.runtime.blocks import task_count, triangle_side
 from hybridsim_spark.scoring.routes import Route
-from hybridsim_spark.scoring.rules import Group, Rules
+from hybridsim_spark.scoring.rules import Group, Rules, Test
 from hybridsim_spark.search import planner
 
 
@@ -16,6 +16,7 @@ class BlockPair(NamedTuple):
     queries: tuple[int, int]
     targets: tuple[int, int]
     triangle: bool
+    tests: tuple[Test | None, Test | None] = (None, None)  # that the queries and the targets pass, before the cut
 
 
 def block_pairs(route: Route, rules: Rules, depth: int, cores: int) -> list[BlockPair]:
@@ -33,10 +34,8 @@ def block_pairs(route: Route, rules: Rules, depth: int, cores: int) -> list[Bloc
 
 def _grid(route: Route, group: Group, depth: int, tasks: int, cores: int) -> tuple[int, int]:
     """Into how many pieces to cut a group's queries and its targets, for at least so many tasks."""
-    (rows, columns), (queries, targets) = (
-        planner.pieces_in_memory(route, group, depth),
-        planner.side_sizes(route, group),
-    )
+    rows, columns = planner.pieces_in_memory(route, group, depth)
+    queries, targets = planner.side_sizes(route, group)
     if route.mirrored:
         side = max(rows, triangle_side(tasks))
         return side, side

@@ -14,7 +14,6 @@ from hybridsim_spark.scoring.cache import caching_seconds, with_cached_scores
 from hybridsim_spark.scoring.costs import SKEW, scoring_tasks
 from hybridsim_spark.scoring.lists import Lists
 from hybridsim_spark.scoring.neighborhoods import Graph
-from hybridsim_spark.scoring.routes import Route
 from hybridsim_spark.scoring.rules import Flagged, Rules, Side
 from hybridsim_spark.scoring.selection import Selection
 from hybridsim_spark.scoring.shortlists import Proposals, Shortlisting
@@ -29,19 +28,31 @@ class Exact:
     tasks: Tasks
     routes: list[str] = field(default_factory=list)  # all that have run, in order
 
-    def lists(
-        self, rules: Rules, selection: Selection, rows_each: float | None = None, earlier: Lists | None = None
-    ) -> Lists:
-        """Select among the pairs that the rules allow, and those of any `earlier` lists.
+    def lists(self, rules: Rules, selection: Selection, rows_each: float | None = None) -> Lists:
+        """Select among the pairs that the rules allow.
 
         `rows_each` is about how many pairs a source has under a threshold, if not all.
         """
         graph = self.graph_for(planner.exact_seconds(self.graph, rules, selection))
-        found = self._pass(planner.route(graph, rules, selection), graph, rules, selection, rows_each, earlier)
+        route = planner.route(graph, rules, selection)
+        depth = planner.depth(route, selection)
+        each = depth * (1 + route.two_sided) or (rules.targets if rows_each is None else SKEW * rows_each)
+        shortlisting = Shortlisting(route, rules, selection, depth, Proposals(self._blocks(rules, each)))
+        return self.within(block_pairs(route, rules, depth, self.tasks.cores), graph, shortlisting)
+
+    def within(
+        self, buckets: list[BlockPair], graph: Graph, shortlisting: Shortlisting, known: Lists | None = None
+    ) -> Lists:
+        """Select among the buckets' pairs and any `known` ones. An unsettled source then meets all its targets."""
+        found = self._pass(buckets, graph, shortlisting, known)
         if not found.unsettled:
             return found
+        rules, selection = shortlisting.rules, shortlisting.selection
         rules = rules.with_sources(Flagged(found.table, "unsettled"), found.unsettled / rules.sources)
-        return self._pass(planner.route(graph, rules, selection, certain=True), graph, rules, selection, None, found)
+        route = planner.route(graph, rules, selection, certain=True)
+        depth = planner.depth(route, selection)
+        retry = Shortlisting(route, rules, selection, depth, shortlisting.proposals)
+        return self._pass(block_pairs(route, rules, depth, self.tasks.cores), graph, retry, found)
 
     def graph_for(self, seconds: float) -> Graph:
         """The graph with its content scores cached, if they are, or if that pays for work that takes so long."""
@@ -54,29 +65,14 @@ class Exact:
         self.routes.append("cache")
         return with_cached_scores(self.graph, self.tasks)
 
-    def _pass(
-        self,
-        route: Route,
-        graph: Graph,
-        rules: Rules,
-        selection: Selection,
-        rows_each: float | None,
-        earlier: Lists | None,
-    ) -> Lists:
-        self.routes.append(route.name)
-        depth, cores = planner.depth(route, selection), self.tasks.cores
-        each = depth * (1 + route.two_sided) or (rules.targets if rows_each is None else SKEW * rows_each)
-        blocks = list(earlier.blocks) if earlier and depth else self._blocks(rules, each)
-        shortlisting = Shortlisting(route, rules, selection, depth, Proposals(blocks))
-        buckets = block_pairs(route, rules, depth, cores)
-        proposed = self.tasks.keyed(
-            f"{route.name} within pairs of blocks",
-            partial(_propose, shortlisting),
-            buckets,
-            shortlisting.proposals.schema,
-        )
-        name = f"{selection.table}: {route.name} within pairs of blocks, then merge by vertex and score"
-        return Scoring(graph, selection, shortlisting.merge, earlier).run(self.tasks, name, blocks, proposed)
+    def _pass(self, buckets: list[BlockPair], graph: Graph, shortlisting: Shortlisting, known: Lists | None) -> Lists:
+        """Shortlist within the buckets, and score the shortlists."""
+        selection, proposals = shortlisting.selection, shortlisting.proposals
+        self.routes.append(shortlisting.route.name)
+        name = f"{shortlisting.route.name} within pairs of blocks"
+        proposed = self.tasks.keyed(name, partial(_propose, shortlisting), buckets, proposals.schema)
+        title = f"{selection.table}: {name}, then merge by vertex and score"
+        return Scoring(graph, selection, shortlisting.merge, known).run(self.tasks, title, proposals.blocks, proposed)
 
     def _blocks(self, rules: Rules, candidates_each: float) -> list[range]:
         count = scoring_tasks(self.graph, rules.sources, candidates_each, self.tasks.cores)
@@ -92,8 +88,8 @@ def _source_cuts(rules: Rules, count: int) -> Ints:
 
 def _propose(shortlisting: Shortlisting, bucket: BlockPair) -> Iterator[pa.RecordBatch]:
     sides: tuple[Side, Side] = ("either", "either") if shortlisting.route.square else ("sources", "targets")
-    queries, targets = (
-        np.array_split(shortlisting.rules.members(bucket.group, side), pieces)[piece]
-        for side, (piece, pieces) in zip(sides, (bucket.queries, bucket.targets), strict=True)
-    )
-    return shortlisting.propose(queries, targets, bucket.triangle)
+    ends = []
+    for side, test, (piece, pieces) in zip(sides, bucket.tests, (bucket.queries, bucket.targets), strict=True):
+        members = shortlisting.rules.members(bucket.group, side)
+        ends.append(np.array_split(members[test(members)] if test else members, pieces)[piece])
+    return shortlisting.propose(ends[0], ends[1], bucket.triangle)

@@ -51,7 +51,7 @@ class Forecast:
     rules: Rules
     selection: Selection
 
-    def run(self) -> Lists:
+    def run_exact(self) -> Lists:
         """Refuse a table that would be too large, say what a long run should take, and run the exact method."""
         settings, k = self.corpus.settings, self.selection.k
         sampled = self.most_rows > (settings.max_rows if k else min(settings.max_rows, UNSAMPLED_PAIRS))

@@ -217,7 +217,8 @@ def test_champions_join_every_piece_of_a_bucket(spark):
 def test_a_giant_bucket_is_shared_among_the_tasks(spark, monkeypatch, content, kind, settings):
     size, loads, propose = 4000, [], BucketJoin.propose
     monkeypatch.setattr("hybridsim_spark.search.buckets.GIANT_BUCKET", 100)
-    monkeypatch.setattr("hybridsim_spark.search.cells.largest_cell", lambda *_: 64)
+    monkeypatch.setattr("hybridsim_spark.search.approximate.GIANT_BUCKET", 100)
+    monkeypatch.setattr("hybridsim_spark.search.approximate.largest_cell", lambda *_: 64)
     monkeypatch.setattr("hybridsim_spark.search.approximate.bucket_tasks", lambda *_: 200)
 
     def counted(join, shard, batches):
