@@ -1,4 +1,4 @@
-"""Hybrid similarity of content and links, on Spark. Importing this package starts nothing."""
+"""Hybrid similarity of content and links. Importing this package starts nothing."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -18,8 +18,8 @@ if TYPE_CHECKING:
         recommend,
     )
     from hybridsim_spark.index.query import Index
-    from hybridsim_spark.mining.frames import graphframes_package, to_graphframe
     from hybridsim_spark.mining.matrices import to_matrix
+    from hybridsim_spark.runtime.spark.graphframes import graphframes_package, to_graphframe
 
 __all__ = [
     "Index",
@@ -47,10 +47,10 @@ _HOMES = {
     "estimate": "api.functions",
     "evaluate": "api.functions",
     "explain": "api.functions",
-    "graphframes_package": "mining.frames",
+    "graphframes_package": "runtime.spark.graphframes",
     "hybrid_similarity": "api.functions",
     "recommend": "api.functions",
-    "to_graphframe": "mining.frames",
+    "to_graphframe": "runtime.spark.graphframes",
     "to_matrix": "mining.matrices",
 }
 

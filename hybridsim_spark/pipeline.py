@@ -1,23 +1,25 @@
-"""The method, from DataFrames to similarity tables."""
+"""The method, from users' tables to similarity tables."""
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-from pyspark.sql import DataFrame
-from pyspark.sql import types as T
-
 from hybridsim_spark import measures
+from hybridsim_spark.core.arrow import Batches
 from hybridsim_spark.core.columns import plain
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.settings import Settings, Table
 from hybridsim_spark.graph.cleaning import clean_edges, edge_rows
 from hybridsim_spark.graph.corpus import Corpus
+from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.graph.numbering import number_vertices
+from hybridsim_spark.measures.base import Form
 from hybridsim_spark.measures.fitting import Fitted
-from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.datasets import Dataset
+from hybridsim_spark.runtime.runner import Runner
+from hybridsim_spark.runtime.stages import OwnBlock
 from hybridsim_spark.scoring.lists import Lists
 from hybridsim_spark.scoring.neighborhoods import Encoded, Graph, Term
 from hybridsim_spark.scoring.output import Layout, overview
@@ -27,7 +29,7 @@ from hybridsim_spark.scoring.selection import Selection
 from hybridsim_spark.scoring.surroundings import surroundings_of
 from hybridsim_spark.search.approximate import search
 from hybridsim_spark.search.exact import Exact
-from hybridsim_spark.search.forecast import Estimate, Forecast
+from hybridsim_spark.search.forecast import Estimate, Forecast, all_pairs_seconds
 from hybridsim_spark.search.listed import listed_pairs
 
 log = logging.getLogger(__name__)
@@ -36,11 +38,11 @@ Fit = Callable[[Corpus], tuple[Fitted, ...]]
 
 
 class Inputs(NamedTuple):
-    vertices: DataFrame
-    edges: DataFrame
-    pairs: DataFrame | None = None
-    sources: DataFrame | None = None
-    targets: DataFrame | None = None
+    vertices: Dataset
+    edges: Dataset | None = None
+    pairs: Dataset | None = None
+    sources: Dataset | None = None
+    targets: Dataset | None = None
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Result:
 
 
 def prepare(
-    inputs: Inputs, settings: Settings, tasks: Tasks, *, labelled: bool = False, fit: Fit | None = None
+    inputs: Inputs, settings: Settings, runner: Runner, *, labelled: bool = False, fit: Fit | None = None
 ) -> "Job":
     """Number the vertices, group the edges by vertex, and encode the content.
 
@@ -61,21 +63,24 @@ def prepare(
         settings.refuse_selection_beside_pairs(sources=inputs.sources is not None, targets=inputs.targets is not None)
     if settings.typed_content and set(map(plain, settings.typed_content)) <= set(map(plain, inputs.vertices.columns)):
         settings = settings.as_typed()
-    stages, length = tasks.stages, measures.edge_length(settings)
-    if settings.method == "lsh" and not stages.survives_executor_loss:
+    length = measures.edge_length(settings)
+    if settings.method == "lsh" and not runner.survives_executor_loss:
         raise InputError("On this Spark, a search would not survive the loss of an executor. Give work_dir.")
-    edges = edge_rows(inputs.edges, settings, length)
-    with stages.step("vertices"):
+    edges = inputs.edges and edge_rows(inputs.edges, settings, length)
+    with runner.step("vertices"):
         columns = [*settings.columns, *([settings.label] if labelled and settings.label else [])]
-        numbering = number_vertices(inputs.vertices, settings.id, columns, tasks)
-    with stages.beside("edges", partial(clean_edges, edges, numbering, settings, length)) as cleaned:
-        corpus = Corpus(numbering, cleaned.result, settings)
-        with stages.step("measure"):
-            fields = (fit or measures.fit_content)(corpus)
+        vertices = number_vertices(inputs.vertices, settings.id, columns, runner)
+    with runner.beside("edges", partial(clean_edges, edges, vertices, runner, settings, length)) as cleaned:
+        corpus = Corpus(vertices, runner, cleaned.result, settings)
+        with runner.step("measure"):
+            fitted = (fit or measures.fit_content)(corpus)
     log.info("The graph has %s vertices and %s edges.", f"{corpus.vertices.size:,}", f"{corpus.edges.count:,}")
     if not corpus.edges.count:
         log.warning("With no edges, every score is the content score.")
-    return Job(corpus, fields, inputs)
+    job = Job(corpus, fitted, inputs)
+    if job.graph.scorer.holds_gil:
+        runner.expect_python(partial(all_pairs_seconds, job.graph))
+    return job
 
 
 @dataclass(frozen=True)
@@ -90,7 +95,7 @@ class Job:
         """Propose candidates within buckets, merge them by vertex, score them exactly, and select."""
         exact, selection = self.exact_for(table), selection or self.selection(table)
         routes = len(exact.routes)
-        with self.tasks.stages.step(table):
+        with self.runner.step(table):
             if self.inputs.pairs is not None:
                 selection = replace(selection, k=None)
                 lists, notes = listed_pairs(self.corpus, exact, self.inputs.pairs), {"recall": None}
@@ -103,33 +108,40 @@ class Job:
 
     def result(self, lists: Lists, selection: Selection, notes: dict[str, Any]) -> Result:
         self.settings.require_rows_within_limit(lists.rows, selection.table)
-        show = tuple(dict.fromkeys(map(self.corpus.vertices.name_of, self.settings.show)))
+        show = self.corpus.vertices.names_of(self.settings.show)
         return Result(lists, Layout(selection, self.graph.scorer.best, show), notes | {"rows": lists.rows})
 
-    def frame(self, result: Result) -> DataFrame:
-        """The table with the users' ids. It reads stored files, so compute it before the job ends."""
-        layout, numbering = result.layout, self.corpus.numbering
-        schema = T.StructType(
-            [T.StructField(end, numbering.schema["id"].dataType) for end in ("src", "dst")]
-            + [T.StructField(name, T.DoubleType(), metadata={"distance": self.distance}) for name in layout.scores]
-            + [T.StructField("rank", T.IntegerType())] * bool(layout.selection.k)
-            + [
-                T.StructField(f"{end}_{name}", numbering.type_of(name))
-                for name in layout.show
-                for end in ("src", "dst")
-            ]
-        )
-        rows = partial(layout.batches, self.corpus.vertices, result.lists)
-        return self.tasks.rows("attach the ids", rows, result.lists.blocks, schema)
+    def dataset(self, result: Result) -> Dataset:
+        """The table with the users' ids. It reads stored files, so write or collect it before the job ends."""
+        layout, lists, vertices = result.layout, result.lists, self.corpus.vertices
+        rows, reads = partial(layout.batches, vertices, lists), [OwnBlock(lists.table), layout.read_of(vertices)]
+        return self.runner.stream("attach the ids", rows, lists.blocks, layout.schema(vertices), reads=reads)
 
     def overview(self, result: Result) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         """How concentrated a table's lists are, and a few of its closest rows."""
         corpus = self.corpus
-        return self.tasks.call("overview", overview, result.layout, corpus.vertices, corpus.edges, result.lists)
+        return self.runner.call("overview", overview, result.layout, corpus.vertices, corpus.edges, result.lists)
 
     def estimate(self, table: Table) -> Estimate:
         forecast = Forecast(self.corpus, self.exact_for(table), self.rules, self.selection(table))
-        return forecast.estimate() if self.inputs.pairs is None else forecast.estimate_listed(self.inputs.pairs.count())
+        if self.inputs.pairs is None:
+            return forecast.estimate()
+        return forecast.estimate_listed(sum(self.runner.map("count the pairs", _count, self.inputs.pairs)))
+
+    def varied(self, edges: Edges | None = None, **changes: Any) -> "Job":
+        """The same vertices and fitted measure, with other edges or settings, and no listed pairs or ids."""
+        settings = Settings(**{spec.name: getattr(self.settings, spec.name) for spec in fields(Settings)} | changes)
+        corpus = replace(self.corpus, await_edges=lambda: edges or self.corpus.edges, settings=settings)
+        return Job(corpus, self.fields, Inputs(self.inputs.vertices, self.inputs.edges))
+
+    def fields_under(self, edges: Edges) -> tuple[Fitted, ...]:
+        """A measure that is drawn from the edges is fitted again, so that it sees none but these."""
+        return measures.fit_content(self.varied(edges).corpus) if self.reads_edges else self.fields
+
+    @property
+    def reads_edges(self) -> bool:
+        """A measure that needs no column may be drawn from the edges."""
+        return any(field.source.form is Form.NONE for field in self.fields)
 
     def health(self) -> dict[str, Any]:
         edges = self.corpus.edges
@@ -147,8 +159,8 @@ class Job:
         return self.corpus.settings
 
     @property
-    def tasks(self) -> Tasks:
-        return self.corpus.tasks
+    def runner(self) -> Runner:
+        return self.corpus.runner
 
     @property
     def distance(self) -> bool:
@@ -183,10 +195,14 @@ class Job:
 
     @cached_property
     def _plain(self) -> Exact:
-        return Exact(self.graph, self.tasks)
+        return Exact(self.graph, self.runner)
 
     @cached_property
     def _profiled(self) -> Exact:
         self.require_profile()
-        with self.tasks.stages.step("surroundings"):
-            return Exact(replace(self.graph, surroundings=surroundings_of(self.graph, self.corpus)), self.tasks)
+        with self.runner.step("surroundings"):
+            return Exact(replace(self.graph, surroundings=surroundings_of(self.graph, self.corpus)), self.runner)
+
+
+def _count(batches: Batches) -> int:
+    return sum(map(len, batches))

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from scripts.bench import compare, quality, reading, recommend, refresh, warm, wide
+from scripts.bench import compare, engines, quality, reading, recommend, refresh, warm, wide
 from scripts.bench.compare import Figures, data
 
 BENCHMARKS: dict[str, Callable[[Path], Figures]] = {
@@ -22,6 +22,9 @@ BENCHMARKS: dict[str, Callable[[Path], Figures]] = {
     "debian": partial(compare.text, "debian"),
     "embeddings": compare.embeddings,
     "cora": compare.cora,
+    "warm-call": engines.warm_call,
+    "own-measure": engines.own_measure,
+    "spark-submit": engines.submitted,
     "blocks": compare.blocks,
     "balance": compare.balance,
     **{measure: partial(compare.costly, measure) for measure in compare.COSTLY},

@@ -1,4 +1,4 @@
-"""Setting up a checkout with nothing but Python: a virtual environment, the package, and Java."""
+"""Setting up a checkout with nothing but Python: a virtual environment, the package and, for Spark, Java."""
 
 import hashlib
 import os
@@ -15,11 +15,11 @@ JAVA_VERSIONS = ("17", "21")
 APT_JAVA = ["apt-get", "install", "-y", "default-jre-headless"]
 
 
-def run(extra: str, *arguments: str) -> int:
+def run(extra: str, *arguments: str, java: bool = False) -> int:
     """Set up whatever is missing, then run the environment's Python with these arguments."""
     if sys.version_info < LEAST_PYTHON:
         sys.exit("This needs Python {}.{} or later.".format(*LEAST_PYTHON))
-    environment = {**os.environ, "JAVA_HOME": _java_home()}
+    environment = {**os.environ, "JAVA_HOME": _java_home()} if java else None
     return subprocess.call([_install(extra), *arguments], cwd=ROOT, env=environment)
 
 

@@ -5,4 +5,4 @@ import sys
 from bootstrap import run
 
 if __name__ == "__main__":
-    sys.exit(run("test", "-m", "pytest", *sys.argv[1:]))
+    sys.exit(run("test", "-m", "pytest", *sys.argv[1:], java=True))

@@ -17,7 +17,7 @@ HYBRIDSIM = [sys.executable, "-m", "hybridsim_spark"]
 
 
 def hybridsim(*arguments):
-    """Return the exit status. The command takes the tests' Spark session if there is one."""
+    """Return the exit status. It runs embedded, unless the tests' Spark session is running."""
     return main(list(map(str, arguments)))
 
 

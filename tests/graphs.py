@@ -1,15 +1,24 @@
 """Small graphs for tests."""
 
+import tempfile
+import uuid
 from dataclasses import dataclass
 
+import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import sqlglot
 
 from hybridsim_spark.core.settings import Settings
 from hybridsim_spark.pipeline import Inputs, prepare
-from hybridsim_spark.runtime.spark.stages import Stages
-from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.datasets import ArrowDataset, Task
+from hybridsim_spark.runtime.embedded import EmbeddedRunner
+from hybridsim_spark.runtime.schemas import readable_schema
+from hybridsim_spark.runtime.storage import Scope
 from tests.oracle import Oracle, jaccard, pairwise
+
+STORED = tempfile.TemporaryDirectory(prefix="hybridsim-tests-")
 
 
 @dataclass
@@ -21,31 +30,60 @@ class Graph:
     edges: list
     kind: str = "array<int>"
 
-    def frames(self, spark):
+    def frames(self):
         id = "string" if isinstance(self.ids[0], str) else "long"
         weight = ", weight double" if self.edges and len(self.edges[0]) == 3 else ""
         return (
-            frame(spark, zip(self.ids, self.contents, strict=True), f"id {id}, x {self.kind}"),
-            frame(spark, self.edges, f"src {id}, dst {id}{weight}"),
+            frame(zip(self.ids, self.contents, strict=True), f"id {id}, x {self.kind}"),
+            frame(self.edges, f"src {id}, dst {id}{weight}"),
         )
 
     def oracle(self, scores=None, **settings):
         return Oracle(self.ids, pairwise(jaccard, self.contents) if scores is None else scores, self.edges, **settings)
 
-    def job(self, spark, sources=None, targets=None, **settings):
-        chosen = (ids and frame(spark, zip(ids), "id long") for ids in (sources, targets))
-        return prepared(Inputs(*self.frames(spark), None, *chosen), content="x", **settings)
+    def job(self, sources=None, targets=None, **settings):
+        chosen = (ids and frame(zip(ids), "id long") for ids in (sources, targets))
+        return prepared(*self.frames(), None, *chosen, content="x", **settings)
 
 
-def prepared(inputs, **settings):
-    """A job whose stored tables last as long as the session."""
-    tasks = Tasks(Stages(inputs.vertices.sparkSession))
-    return prepare(inputs, Settings(**settings), tasks, labelled=True)
+def embedded(settings, cores=2):
+    """A runner whose stored tables last until the tests end."""
+    runner = EmbeddedRunner(settings.task_bytes, cores)
+    runner.work_dir = f"{STORED.name}/{uuid.uuid4().hex}"
+    return runner
 
 
-def frame(spark, rows, schema):
-    """A DataFrame that the JVM holds, so that reading it starts no Python worker."""
-    return spark.createDataFrame(list(rows), schema).coalesce(2).localCheckpoint()
+def dataset(table):
+    """An Arrow table in two partitions."""
+    halves = (table[: len(table) // 2], table[len(table) // 2 :]) if table is not None else ()
+    return ArrowDataset(table.schema, [Task(half.to_batches) for half in halves]) if halves else None
+
+
+def prepared(*tables, cores=2, runner=None, **given):
+    """A job on Arrow tables, in the order of `Inputs`. An option may be such a table too."""
+    options = {
+        name: dataset(value) if isinstance(value, pa.Table) else value
+        for name, value in given.pop("options", {}).items()
+    }
+    settings = Settings.of(given | {"options": options})
+    return prepare(Inputs(*map(dataset, tables)), settings, runner or embedded(settings, cores), labelled=True)
+
+
+def table_of(job, result):
+    """A result's rows, as pandas."""
+    return job.runner.collect(job.dataset(result)).to_pandas()
+
+
+def in_a_task(runner):
+    """Within this block, the test itself may read the stored tables."""
+    return Scope(runner.folder).entered()
+
+
+def frame(rows, columns):
+    """An Arrow table whose columns are declared in SQL, as in "id long, x array<int>"."""
+    declared = duckdb.sql(sqlglot.transpile(f"select cast(null as struct<{columns}>)", "spark", "duckdb")[0])
+    schema = readable_schema(declared.to_arrow_table().schema[0].type)
+    return pa.Table.from_pylist([dict(zip(schema.names, row, strict=True)) for row in rows], schema)
 
 
 def rows_of(table):

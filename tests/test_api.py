@@ -4,27 +4,40 @@ import subprocess
 import sys
 import time
 from dataclasses import fields
+from types import SimpleNamespace
 
+import duckdb
 import networkx as nx
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from pyspark.ml.linalg import Vectors
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 import hybridsim_spark
-from hybridsim_spark import InputError, cluster_table, estimate, evaluate, explain, hybrid_similarity
-from hybridsim_spark.api import progress
+from hybridsim_spark import (
+    InputError,
+    classify,
+    cluster,
+    cluster_table,
+    estimate,
+    evaluate,
+    explain,
+    hybrid_similarity,
+    recommend,
+    to_matrix,
+)
 from hybridsim_spark.api.keywords import in_keywords
-from hybridsim_spark.api.memory import MemoryTable
-from hybridsim_spark.cli.config import CommandSettings
+from hybridsim_spark.app import progress
+from hybridsim_spark.app.config import CommandSettings
 from hybridsim_spark.core.settings_by_command import KEYWORDS, SETTINGS
+from hybridsim_spark.io.memory import MemoryTable
+from hybridsim_spark.io.records import Wanted
 from hybridsim_spark.pipeline import Job
+from hybridsim_spark.runtime.schemas import noted, notes_of, write_parquet
 from tests.command import DEMO, ROOT, hybridsim, process
-from tests.graphs import Graph, frame, rows_of, token_graph, worked_example
+from tests.graphs import Graph, embedded, frame, rows_of, token_graph, worked_example
 from tests.oracle import SCORES
 
 LONG = 2**60 + 1  # which no float can hold
@@ -32,8 +45,8 @@ MARKUP = "<script>&"
 
 
 @pytest.fixture(scope="module")
-def example(spark):
-    return worked_example().frames(spark)
+def example():
+    return worked_example().frames()
 
 
 def test_the_worked_example(example):
@@ -52,13 +65,13 @@ def test_the_worked_example(example):
     )
 
 
-def test_given_pairs_come_back_as_given(spark):
+def test_given_pairs_come_back_as_given():
     graph = token_graph(60)
     a, b, c = graph.ids[:3]
     pairs = [(a, b), (a, b), (b, a), (c, c), *zip(graph.ids, graph.ids[::-1], strict=True)]
 
     rows = hybrid_similarity(
-        *graph.frames(spark), content="x", pairs=frame(spark, pairs, "src long, dst long"), task_memory=0.02
+        *graph.frames(), content="x", pairs=frame(pairs, "src long, dst long"), task_memory=0.02
     ).toPandas()
 
     assert sorted(zip(rows.src, rows.dst, strict=True)) == sorted(pairs)
@@ -78,22 +91,19 @@ def test_given_pairs_come_back_as_given(spark):
         ({"all_pairs": True, "max_rows": 11}, "about 12 rows.* with top_k or a stricter threshold, or raise max_rows"),
     ],
 )
-def test_refusals(spark, example, settings, message):
-    frames = {
-        name: frame(spark, rows, "src string, dst string") for name, rows in settings.items() if type(rows) is list
-    }
+def test_refusals(example, settings, message):
+    frames = {name: frame(rows, "src string, dst string") for name, rows in settings.items() if type(rows) is list}
     with pytest.raises(InputError, match=message):
         hybrid_similarity(*example, **{"content": "x"} | settings | frames)
 
 
-def test_column_names_are_never_sql(spark, example):
+def check_odd_names(convert):
     odd = "a.b`); drop -- "
-    vertices = example[0].select(F.col("id").alias("The ID"), F.col("x").alias(odd), F.upper("id").alias("rank"))
-    edges = example[1].toDF("from.", "`to`")
+    vertices, edges = worked_example().frames()
+    vertices = vertices.rename_columns(["The ID", odd]).append_column("rank", pa.array("ABCD"))
+    tables = convert(vertices), convert(edges.rename_columns(["from.", "`to`"]))
 
-    table = hybrid_similarity(
-        vertices, edges, id="the id", src="FROM.", dst="`to`", content=[odd], show=["Rank", odd], top_k=1
-    )
+    table = hybrid_similarity(*tables, id="the id", src="FROM.", dst="`to`", content=[odd], show=["Rank", odd], top_k=1)
 
     rows = rows_of(table)
     worked_example().oracle().check(rows, top_k=1)
@@ -101,10 +111,19 @@ def test_column_names_are_never_sql(spark, example):
     assert list(rows[f"src_{odd}"][0]) == [1, 2]
 
 
-def test_ties_go_by_dst_and_a_score_at_the_threshold_is_in(spark):
+def test_column_names_are_never_sql():
+    check_odd_names(lambda table: table)
+
+
+@pytest.mark.slow
+def test_a_dataframes_column_names_are_never_sql(spark):
+    check_odd_names(lambda table: spark.createDataFrame(table.to_pandas()))
+
+
+def test_ties_go_by_dst_and_a_score_at_the_threshold_is_in():
     graph = Graph([9, 10, 2, -1], [list(range(10)), [0, 1, 2], [3, 4, 5], [6, 7, 8]], [])
 
-    rows = hybrid_similarity(*graph.frames(spark), content="x", threshold=0.1 + 0.2, top_k=99).toPandas()
+    rows = hybrid_similarity(*graph.frames(), content="x", threshold=0.1 + 0.2, top_k=99).toPandas()
 
     assert list(rows[rows.src == 9].sort_values("rank").dst) == [-1, 2, 10]
     assert len(rows) == 6
@@ -113,15 +132,29 @@ def test_ties_go_by_dst_and_a_score_at_the_threshold_is_in(spark):
 @pytest.mark.parametrize(
     ("graph", "settings"), [(Graph([1], [[1]], []), {}), (worked_example(), {"threshold": 0.99, "top_k": 2})]
 )
-def test_an_empty_table_has_its_schema(spark, graph, settings):
-    table = hybrid_similarity(*graph.frames(spark), content="x", **settings)
+def test_an_empty_table_has_its_schema(graph, settings):
+    table = hybrid_similarity(*graph.frames(), content="x", **settings)
 
     assert (table.count(), table.columns) == (0, ["src", "dst", *SCORES, "rank"])
 
 
-def test_rows_do_not_depend_on_order_or_partitions(spark):
+def test_rows_do_not_depend_on_order_or_partitions():
+    graph, random = token_graph(120), np.random.default_rng(0)
+    tables = graph.frames()
+    jumbled = [pa.Table.from_batches(rows.take(random.permutation(len(rows))).to_batches(25)) for rows in tables]
+
+    first, second = (rows_of(hybrid_similarity(*own, content="x", task_memory=0.03)) for own in (tables, jumbled))
+
+    graph.oracle().check(first, top_k=10)
+    pd.testing.assert_frame_equal(first, second, check_exact=True)
+
+
+@pytest.mark.slow
+def test_nor_on_a_dataframes_partitions_and_the_session_is_left_alone(spark):
+    from pyspark.sql import functions as F
+
     graph = token_graph(120)
-    frames = graph.frames(spark)
+    frames = [spark.createDataFrame(table.to_pandas()) for table in graph.frames()]
     jumbled = [table.repartition(5, F.expr("reflect('java.lang.Math', 'random')")) for table in frames]
     before = spark.conf.getAll if hasattr(spark.conf, "getAll") else spark.sql("set").collect()
 
@@ -137,11 +170,11 @@ def test_rows_do_not_depend_on_order_or_partitions(spark):
     pd.testing.assert_frame_equal(first, second, check_exact=True)
 
 
-def test_the_estimate_is_near_the_table(spark):
+def test_the_estimate_is_near_the_table():
     graph = token_graph(900)
     true_rows = np.isfinite(graph.oracle().selectable("combined", threshold=0.2)).sum()
 
-    found = estimate(*graph.frames(spark), content="x", threshold=0.2)
+    found = estimate(*graph.frames(), content="x", threshold=0.2)
 
     assert found.pairs == 900 * 899
     assert found.rows == pytest.approx(true_rows, rel=0.15)
@@ -183,7 +216,9 @@ def test_every_setting_belongs_to_a_command():
         (hybrid_similarity, {"measure": "cosine", "option": {"iff": "log"}}, 'Did you mean "idf"'),
         (hybrid_similarity, {"content": None}, "content with content"),
         (hybrid_similarity, {"content": {"x": -1}}, "at least 0"),
-        (hybrid_similarity, {"edges": None}, "and one of edges"),
+        (hybrid_similarity, {"vertices": None}, "Give a table of vertices"),
+        (hybrid_similarity, {"edges": None, "edge_weight": "w"}, "edge_weight needs edges"),
+        (hybrid_similarity, {"edges": None, "edge_where": "w > 1"}, "edge_where needs edges"),
         (hybrid_similarity, {"vertices": nx.Graph()}, "or one GraphFrame or networkx graph"),
         (hybrid_similarity, {"vertices": [1, 2]}, "The vertex table must be .* not a list"),
         (hybrid_similarity, {"sources": 7}, "a list of ids or a path, not a"),
@@ -203,7 +238,7 @@ def test_a_command_refuses_another_commands_flag(capsys):
     assert 'explain does not take "--top-k". It is a setting of run, estimate' in capsys.readouterr().err
 
 
-def test_an_unfit_profile_is_refused_before_any_table_is_scored(spark, tmp_path, monkeypatch, capsys):
+def test_an_unfit_profile_is_refused_before_any_table_is_scored(tmp_path, monkeypatch, capsys):
     monkeypatch.delattr(Job, "table")
     flags = ["--content", "title", "--measure", "edit", "--tables", "combined,profile", "--output", tmp_path]
     tables = ["--vertices", ROOT / "conf/sample/articles.csv", "--edges", ROOT / "conf/sample/links.csv"]
@@ -227,6 +262,11 @@ def test_messages_name_keywords(message, expected):
     assert in_keywords(message) == (expected or message)
 
 
+def column_of(table):
+    (batch,) = MemoryTable.of(table, "The table").dataset(Wanted("vertices", ("x",))).batches()
+    return batch["x"]
+
+
 @pytest.mark.parametrize(
     ("cells", "kind", "values"),
     [
@@ -237,20 +277,30 @@ def test_messages_name_keywords(message, expected):
         ([{"a": 1}, {}, None], pa.map_(pa.string(), pa.float64()), [[("a", 1)], [], None]),
         ([[(7, 0.5)], []], pa.map_(pa.int64(), pa.float64()), [[(7, 0.5)], []]),
         ([{"a": "b"}], pa.struct({"a": pa.string()}), [{"a": "b"}]),
-        ([Vectors.sparse(2, {1: 3})], pa.list_(pa.float64()), [[0, 3]]),
+        ([SimpleNamespace(toArray=lambda: np.array([0.0, 3.0]))], pa.list_(pa.float64()), [[0, 3]]),
     ],
 )
 def test_pandas_cells_keep_their_values(cells, kind, values):
     table = pd.DataFrame({"x": pd.Series(cells, dtype=getattr(cells, "dtype", object))})
 
-    found = MemoryTable.of(table, "The table").to_arrow(["x"])["x"]
+    found = column_of(table)
 
     assert (found.type, found.to_pylist()) == (kind, values)
 
 
+@pytest.mark.parametrize("columns", [["id", "x"], ["x"]], ids=["whole", "selected"])
+def test_a_table_that_arrow_has_read_keeps_its_files_notes(tmp_path, columns):
+    schema = pa.schema([("id", pa.int64()), noted("x", pa.float64(), {"distance": True})])
+    write_parquet([pa.record_batch({"id": [1], "x": [0.5]})], schema, tmp_path / "table.parquet")
+
+    table = MemoryTable.of(pq.read_table(tmp_path / "table.parquet").select(columns), "The table")
+
+    assert notes_of(table.dataset(Wanted("vertices", ("x",))).schema.field("x")) == {"distance": True}
+
+
 def test_a_column_of_mixed_types_is_named():
     with pytest.raises(InputError, match='no one type in its column "x"'):
-        MemoryTable.of(pd.DataFrame({"x": [1, "a"]}), "The table").to_arrow(["x"])
+        column_of(pd.DataFrame({"x": [1, "a"]}))
 
 
 def as_networkx(graph):
@@ -282,7 +332,7 @@ def as_polars(graph):
     ],
     ids=["pandas", "polars", "arrow", "networkx"],
 )
-def test_tables_in_memory(spark, tables, settings):
+def test_tables_in_memory(tables, settings):
     example = worked_example()
     ids = {id: LONG + at for at, id in enumerate(example.ids)}
     graph = Graph(list(ids.values()), example.contents, [(ids[a], ids[b]) for a, b in example.edges])
@@ -293,25 +343,82 @@ def test_tables_in_memory(spark, tables, settings):
     graph.oracle().check_scores(rows)
 
 
-def test_a_table_has_a_report_and_shows_text_as_text(spark):
+def reported_and_escaped(engine):
     vertices = pd.DataFrame({"id": [MARKUP, "b", "c"], "x": [["p", "q"], ["p"], ["q"]]})
 
     table = hybrid_similarity(vertices, [("b", "c")], content="x", rank_by="content", show="x", top_k=1)
 
-    assert isinstance(table, DataFrame)
+    assert table.report["engine"] == engine
     assert (table.report["rows"], table.report["recall"]) == (3, None)
     assert table.report["concentration"]["commonest_dst"][0] == {"id": MARKUP, "rows": 2, "share_of_lists": 2 / 3}
-    explained = explain(vertices, [("b", MARKUP)], content="x", pair=(MARKUP, "b"))
+    explained = explain(vertices, [("b", MARKUP)], content="x", pair=(MARKUP, "b"), engine="embedded")
     for html in (table._repr_html_(), explained._repr_html_()):
         assert "&lt;script&gt;&amp;" in html
         assert "<script" not in html
         assert ">0.5000<" in html
+    return table
 
 
-def test_a_stored_table_of_distances_is_clustered_as_one(spark, tmp_path):
+def test_a_table_has_a_report_and_shows_text_as_text():
+    reported_and_escaped("embedded")
+
+
+def test_on_spark_that_table_is_a_dataframe(spark):
+    from pyspark.ml.linalg import Vectors
+    from pyspark.sql import DataFrame
+
+    assert isinstance(reported_and_escaped("spark"), DataFrame)
+    assert column_of(pd.DataFrame({"x": [Vectors.sparse(2, {1: 3})]})).to_pylist() == [[0, 3]]
+
+
+def test_the_embedded_table_has_a_dataframes_methods(example, capsys):
+    table = hybrid_similarity(*example, content="x", all_pairs=True)
+
+    table.show(2)
+
+    assert (table.count(), table.columns) == (12, ["src", "dst", *SCORES])
+    assert table.toPandas().to_dict("records") == table.toArrow().to_pylist()
+    header, *rows, note = capsys.readouterr().out.splitlines()
+    assert (header.split(), len(rows), note) == (table.columns, 2, "only showing top 2 rows")
+    assert "The first 10 of 12 rows" in table._repr_html_()
+    with pytest.raises(AttributeError, match=r'no "groupBy".*engine="spark"'):
+        table.groupBy("src")
+    with pytest.raises(TypeError, match='engine="spark"'):
+        table["src"]
+
+
+def test_other_libraries_and_our_own_functions_take_the_embedded_table(example):
+    table = hybrid_similarity(*example, content="x", top_k=1)
+    rows = table.toArrow()
+
+    assert pl.DataFrame(table).to_dicts() == rows.to_pylist()
+    assert duckdb.sql('from "table"').to_arrow_table().to_pylist() == rows.to_pylist()
+    assert rows_of(hybrid_similarity(*example, content="x", pairs=table)).combined.equals(rows_of(table).combined)
+    assert hybrid_similarity(example[0], table, content="x", edge_weight="combined").report["graph"]["edges"] == 3
+    assert rows_of(cluster_table(table, clusters=2)).equals(rows_of(cluster_table(rows, clusters=2)))
+    assert to_matrix(table)[0].sum() == pytest.approx(to_matrix(rows.to_pandas())[0].sum())
+
+
+def test_edges_may_be_left_out():
+    articles, given = ROOT / "conf/sample/articles.csv", {"content": "text"}
+
+    rows = hybrid_similarity(articles, **given).toPandas()
+
+    np.testing.assert_allclose(rows[list(SCORES)], rows[["content"] * len(SCORES)])
+    assert estimate(articles, **given).pairs == 24 * 23
+    assert explain(articles, **given, pair=(rows.src[0], rows.dst[0])).combined == pytest.approx(rows.content[0])
+    assert cluster(articles, **given, clusters=4).toPandas().cluster.nunique() == 4
+    assert classify(articles, **given, label="topic").count() == 1
+    assert evaluate(articles, **given, label="topic").figures["verdict"]
+    assert recommend(articles, **given, top_k=1).count() == 24
+    with pytest.raises(InputError, match="edges"):
+        evaluate(articles, **given)
+
+
+def test_a_stored_table_of_distances_is_clustered_as_one(tmp_path):
     rows = [(a, b, 0.1 if a // 3 == b // 3 else 9.0) for a in range(6) for b in range(6) if a != b]
-    table = frame(spark, rows, "src long, dst long, combined double").withMetadata("combined", {"distance": True})
-    table.write.parquet(str(tmp_path / "table"))
+    schema = pa.schema([("src", pa.int64()), ("dst", pa.int64()), noted("combined", pa.float64(), {"distance": True})])
+    write_parquet(frame(rows, "src long, dst long, combined double").to_batches(), schema, tmp_path / "table")
 
     found = cluster_table(
         tmp_path / "table", pd.DataFrame({"id": range(6), "y": list("aaabbb")}), clusters=2, label="y"
@@ -322,13 +429,13 @@ def test_a_stored_table_of_distances_is_clustered_as_one(spark, tmp_path):
 
 
 @pytest.mark.parametrize(("quiet_seconds", "shown"), [(0.01, True), (60, False)])
-def test_only_a_long_call_shows_progress(spark, monkeypatch, quiet_seconds, shown):
+def test_only_a_long_call_shows_progress(monkeypatch, quiet_seconds, shown):
     monkeypatch.setitem(sys.modules, "ipykernel", None)
     monkeypatch.setattr(sys, "stdout", notebook := io.StringIO())
     monkeypatch.setattr(progress, "QUIET_SECONDS", quiet_seconds)
-    stages, deadline = progress.FollowedStages(spark, None), time.monotonic() + (30 if shown else 0.1)
+    runner, deadline = embedded(CommandSettings()), time.monotonic() + (30 if shown else 0.1)
 
-    with stages.step("combined"), stages.progress():
+    with runner.step("combined"), progress.shown_progress(runner):
         while not notebook.getvalue() and time.monotonic() < deadline:
             time.sleep(0.01)
 
@@ -336,8 +443,7 @@ def test_only_a_long_call_shows_progress(spark, monkeypatch, quiet_seconds, show
     assert notebook.getvalue().endswith(" \r") == shown  # erased
 
 
-@pytest.mark.slow
-def test_an_evaluation_advises_in_keywords_and_shows_its_page(spark):
+def test_an_evaluation_advises_in_keywords_and_shows_its_page():
     sample = ROOT / "conf/sample"
 
     found = evaluate(sample / "articles.csv", sample / "links.csv", content="text", label="topic")
@@ -350,8 +456,8 @@ STARTING = """
 from pathlib import Path
 from hybridsim_spark import hybrid_similarity
 
-sample = Path("conf/sample")
-table = hybrid_similarity(sample / "articles.csv", sample / "links.csv", content="text", sources=[1], top_k=3)
+files = Path("conf/sample/articles.csv"), Path("conf/sample/links.csv")
+table = hybrid_similarity(*files, content="text", sources=[1], top_k=3, engine="spark")
 print("rows", table.count(), table.sparkSession.conf.get("spark.ui.enabled"))
 """
 

@@ -1,10 +1,11 @@
 import re
 from dataclasses import fields
 
+import pandas as pd
 import pytest
 
 import hybridsim_spark
-from hybridsim_spark.cli.config import CommandSettings
+from hybridsim_spark.app.config import CommandSettings
 from hybridsim_spark.measures import MEASURES, options_of
 from tests.command import ROOT, hybridsim, table
 
@@ -15,29 +16,28 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
-def run_examples(spark, page):
+def run_examples(page):
     names = {"vertices": "articles", "edges": "links"}
-    scope = {name: spark.read.csv(f"{ROOT}/conf/sample/{file}.csv", header=True) for name, file in names.items()}
+    scope = {name: pd.read_csv(ROOT / f"conf/sample/{file}.csv") for name, file in names.items()}
     for block in blocks(page, "python"):
         exec(block, scope)
     return scope
 
 
-def test_the_example_of_a_custom_measure(spark):
-    found = run_examples(spark, ROOT / "docs/measures.md")
+def test_the_example_of_a_custom_measure():
+    found = run_examples(ROOT / "docs/measures.md")
 
-    assert found["by_initial"].where("src = '1' and dst = '7'").first().content == 1  # the two Jaguars
-    assert found["by_length"].where("src = '1' and dst = '7'").first().content == 0
+    jaguars = (found[name].toPandas().query("src == 1 and dst == 7") for name in ("by_initial", "by_length"))
+    assert [rows.content.item() for rows in jaguars] == [1, 0]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/using.md"])
-def test_the_other_python_examples(spark, page):
-    assert run_examples(spark, ROOT / page)["similar"].count() > 24
+def test_the_other_python_examples(page):
+    assert run_examples(ROOT / page)["similar"].count() > 24
 
 
 @pytest.mark.slow
-def test_the_guide_shows_the_lists_that_its_settings_give(spark, data, tmp_path):
+def test_the_guide_shows_the_lists_that_its_settings_give(data, tmp_path):
     shown = dict(re.findall(r"^\| `(\w+)` \| (.*) \|$", (ROOT / "docs/guide.md").read_text("utf-8"), re.MULTILINE))
     (sources := tmp_path / "sources.csv").write_text("\n".join(["id", *shown]))
 

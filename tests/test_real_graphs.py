@@ -3,24 +3,22 @@
 import numpy as np
 import pytest
 
-from hybridsim_spark.pipeline import Inputs
-from tests.graphs import prepared
-from tests.inprocess import table_of
+from tests.graphs import prepared, table_of
 
 TABLES = ("content", "contextual", "combined")
 slow = pytest.mark.slow
 
 
-def job_on(frames, **settings):
-    return prepared(Inputs(*frames), content="weights" if "weights" in frames[0].columns else "words", **settings)
+def job_on(tables, **settings):
+    return prepared(*tables, content="weights" if "weights" in tables[0].column_names else "words", **settings)
 
 
 @pytest.mark.parametrize(
     ("name", "measure", "sums", "rows"),
     [
         ("cora", "jaccard", (4674.094, 5100.488, 4274.422), 1576),
-        pytest.param("cora", "cosine", (8111.629, 7109.887, 6676.767), 4664, marks=slow),
-        pytest.param("citeseer", "jaccard", (4780.100, 6299.768, 5071.891), 3562, marks=slow),
+        ("cora", "cosine", (8111.629, 7109.887, 6676.767), 4664),
+        ("citeseer", "jaccard", (4780.100, 6299.768, 5071.891), 3562),
         pytest.param("pubmed", "cosine", (109229.249, 83509.213, 83664.531), 2_436_984, marks=slow),
         pytest.param("facebook_pages", "jaccard", (81229.395, 58625.205, 62210.900), 282_394, marks=slow),
     ],
@@ -32,8 +30,7 @@ def test_top_10_sums_and_rows_over_a_threshold(real, name, measure, sums, rows):
     assert job_on(real(name), measure=measure, threshold=0.3).table("combined").lists.rows == rows
 
 
-@slow
-@pytest.mark.parametrize("name", ["cora", "facebook_pages"])
+@pytest.mark.parametrize("name", ["cora", pytest.param("facebook_pages", marks=slow)])
 @pytest.mark.parametrize("selection", [{"top_k": 10}, {"threshold": 0.5}], ids=str)
 def test_lsh_recall(real, name, selection, monkeypatch):
     monkeypatch.setattr("hybridsim_spark.search.approximate.prefers_exact", lambda *_: False)

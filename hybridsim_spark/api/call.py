@@ -1,28 +1,21 @@
-"""What surrounds every function: its settings, its tables and the session."""
+"""What surrounds every function: its settings, its tables and the runner."""
 
 import os
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, fields
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from pyspark.errors import PySparkRuntimeError
-from pyspark.sql import DataFrame, SparkSession
-
 from hybridsim_spark import measures
-from hybridsim_spark.api.memory import MemoryTable, networkx_tables
-from hybridsim_spark.api.progress import FollowedStages
-from hybridsim_spark.api.reader import CallReader
-from hybridsim_spark.api.results import reported
-from hybridsim_spark.cli.config import CommandSettings
-from hybridsim_spark.cli.inputs import read_graph
-from hybridsim_spark.cli.session import early_daemon, session
+from hybridsim_spark.app.checks import check
+from hybridsim_spark.app.config import CommandSettings
+from hybridsim_spark.app.engines import open_runner
+from hybridsim_spark.app.progress import shown_progress
 from hybridsim_spark.core.errors import InputError
-from hybridsim_spark.core.settings import Settings
-from hybridsim_spark.pipeline import Inputs, Job, prepare
-from hybridsim_spark.runtime.spark.tasks import Tasks
-from hybridsim_spark.runtime.spark.workers import workers
+from hybridsim_spark.io.memory import MemoryTable, as_table, networkx_tables
+from hybridsim_spark.io.reader import Reader
+from hybridsim_spark.runtime.datasets import Dataset
 
 TITLES = {
     "vertices": "The vertex table",
@@ -35,90 +28,52 @@ TITLES = {
 
 
 class Call(NamedTuple):
-    """A function's arguments, checked as far as they can be without Spark."""
+    """A function's arguments, checked as far as they can be without reading."""
 
     settings: CommandSettings
-    tables: dict[str, DataFrame | MemoryTable]  # those that are no paths, by the titles that the settings have
+    tables: dict[str, Dataset | MemoryTable]  # those that are no paths, by the titles that the settings have
 
     @classmethod
-    def on_graph(cls, arguments: Mapping[str, Any]) -> "Call":
-        """In place of `vertices` and `edges`, there may be a GraphFrame or a networkx graph."""
-        graph, parts = arguments["vertices"], {}
+    def on_graph(cls, command: str, graph: Any, edges: Any, keywords: Mapping[str, Any]) -> "Call":
+        """In place of the vertices and the edges, there may be a GraphFrame or a networkx graph."""
+        parts = {}
         # By their methods, as a table may have columns named `nodes` or `edges`.
         if hasattr(type(graph), "is_directed"):
-            id, *ends = (arguments[name] or name for name in ("id", "src", "dst"))
-            vertices, edges = networkx_tables(graph, id, ends, [TITLES["vertices"], TITLES["edges"]])
+            id, *ends = (keywords.get(name) or name for name in ("id", "src", "dst"))
+            vertices, links = networkx_tables(graph, id, ends, [TITLES["vertices"], TITLES["edges"]])
             # An undirected graph lists each edge in one direction, which is arbitrary.
-            parts = {"vertices": vertices, "edges": edges} | ({} if graph.is_directed() else {"direction": "both"})
+            parts = {"vertices": vertices, "edges": links} | ({} if graph.is_directed() else {"direction": "both"})
         elif not hasattr(type(graph), "columns") and hasattr(graph, "vertices"):
             parts = {"vertices": graph.vertices, "edges": graph.edges}
-        if graph is None or bool(parts) == (arguments["edges"] is not None):
-            raise InputError("Give a table of vertices and one of edges, or one GraphFrame or networkx graph.")
-        call = cls.of({**arguments, **parts})
-        measures.build(call.settings)
-        return call
+        if graph is None or (parts and edges is not None):
+            raise InputError("Give a table of vertices and any edges, or one GraphFrame or networkx graph.")
+        return cls.of(command, {"vertices": graph, "edges": edges, **keywords, **parts})
 
     @classmethod
-    def of(cls, arguments: Mapping[str, Any]) -> "Call":
-        names, tables = [spec.name for spec in fields(Settings)], {}
-        settings = Settings.of({name: _plain(arguments.get(name)) for name in names})
+    def of(cls, command: str, arguments: Mapping[str, Any]) -> "Call":
+        values, tables = {name: _plain(value) for name, value in arguments.items()}, {}
+        settings = CommandSettings.of({name: value for name, value in values.items() if name not in TITLES})
 
         def named(table: Any, title: str, keys: tuple[str, ...] = ()) -> str | None:
             if table is None or isinstance(table, str):
                 return table
-            ready = isinstance(table, MemoryTable) or hasattr(type(table), "sparkSession")
-            tables[title] = table if ready else MemoryTable.of(table, title, keys)
+            tables[title] = as_table(table, title, keys)
             return title
 
         ends, id = (settings.src, settings.dst), (settings.id,)
         keys = {"edges": ends, "pairs": ends, "sources": id, "targets": id}
-        paths = {name: named(_plain(arguments.get(name)), title, keys.get(name, ())) for name, title in TITLES.items()}
+        paths: dict[str, Any] = {name: named(values.get(name), TITLES[name], keys.get(name, ())) for name in TITLES}
         options = {key: _plain(value) for key, value in settings.options.items()}
         options |= {key: named(options[key], f'The table "{key}"') for key in measures.table_options(settings)}
-        values = {name: getattr(settings, name) for name in names} | {"options": options}
-        return cls(CommandSettings.of(values | paths | {"encoding": arguments["encoding"]}), tables)
+        check(command, settings := replace(settings, options=options, **paths))
+        return cls(settings, tables)
 
     @contextmanager
-    def opened(self, packages: str | None = None) -> Iterator["OpenCall"]:
-        """`packages` are the JARs that a new session needs."""
+    def opened(self) -> Iterator[Reader]:
         settings = self.settings
-        with ExitStack() as stack:
-            running = self._running_session()
-            spark = running or stack.enter_context(session(settings, packages, keep=True))
-            stack.enter_context(workers(spark))
-            if not running:
-                stack.enter_context(early_daemon(spark))
-            stages = FollowedStages(spark, settings.work_dir and f"{settings.work_dir}/hybridsim-{uuid.uuid4().hex}")
-            stack.enter_context(stages.progress())
-            reader = stack.enter_context(closing(CallReader(stages, settings.encoding, self.tables)))
-            yield OpenCall(settings, reader, stack.enter_context(Tasks(stages)))
-
-    def _running_session(self) -> SparkSession | None:
-        for table in self.tables.values():
-            if not isinstance(table, MemoryTable):
-                return table.sparkSession
-        with suppress(PySparkRuntimeError):
-            return SparkSession.active()
-        return SparkSession.builder.getOrCreate() if "SPARK_REMOTE" in os.environ else None
-
-
-@dataclass(frozen=True)
-class OpenCall:
-    settings: CommandSettings
-    reader: CallReader
-    tasks: Tasks
-
-    def graph(self, *, labelled: bool = False) -> tuple[Inputs, Settings]:
-        with self.tasks.stages.step("read"):
-            return read_graph(self.reader, self.settings, labelled=labelled)
-
-    def job(self, *, labelled: bool = False) -> Job:
-        return prepare(*self.graph(labelled=labelled), self.tasks, labelled=labelled)
-
-    def kept(self, frame: DataFrame, report: dict[str, Any]) -> DataFrame:
-        """Compute a table now, while the job's files are there. `report` may be added to later."""
-        with self.tasks.stages.step("result"):
-            return reported(self.tasks.stages.keep(frame), report)
+        with open_runner(settings, self.tables.values(), in_library=True) as runner, shown_progress(runner):
+            runner.work_dir = settings.work_dir and f"{settings.work_dir}/hybridsim-{uuid.uuid4().hex}"
+            yield Reader(runner, settings.encoding, self.tables)
 
 
 def _plain(value: Any) -> Any:

@@ -6,7 +6,8 @@ from dataclasses import Field, fields
 from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
-from hybridsim_spark.cli.config import CommandSettings, read_toml
+from hybridsim_spark.app.config import CommandSettings
+from hybridsim_spark.cli.toml import read_toml
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.settings_by_command import SETTINGS, refusal
 from hybridsim_spark.core.version import __version__
@@ -79,7 +80,7 @@ def _refuse_spaced_list(arguments: Sequence[str], strays: list[str]) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = Parser(prog="hybridsim", description="Hybrid similarity of content and links, on Spark.")
+    parser = Parser(prog="hybridsim", description="Hybrid similarity of content and links.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for command, summary in COMMANDS.items():

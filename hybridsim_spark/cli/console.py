@@ -1,47 +1,15 @@
-"""What the user sees: a progress bar on a terminal, and plain log lines elsewhere."""
+"""What the user sees: short, coloured messages on a terminal, and plain log lines elsewhere."""
 
 import logging
+import os
 import sys
-import threading
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
-
-from rich.console import Console as RichConsole
-from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from contextlib import ExitStack
 
 from hybridsim_spark.io.secrets import Secrets
 
-POLL_SECONDS = 0.5
-LOG_SECONDS = 60  # how often a long step says how far it is, where there is no terminal
-
-log = logging.getLogger(__name__)
-
-
-def task_counts(tracker: Any) -> tuple[int, int]:
-    """How many tasks of the running Spark stages are done, and how many there are."""
-    stages = [info for stage in tracker.getActiveStageIds() if (info := tracker.getStageInfo(stage))]
-    return sum(info.numCompletedTasks for info in stages), sum(info.numTasks for info in stages)
-
-
-@contextmanager
-def repeated(report: Callable[[], None], seconds: float) -> Iterator[None]:
-    """Call `report` every so often during the block, in a thread. Progress must never fail a run."""
-    stop = threading.Event()
-
-    def follow() -> None:
-        while not stop.wait(seconds):
-            with suppress(Exception):
-                report()
-
-    thread = threading.Thread(target=follow, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
+ERASE_LINE, PLAIN = "\x1b[K", "\x1b[0m"
+COLOURS = {logging.WARNING: "\x1b[33m", logging.ERROR: "\x1b[31m"}
 
 
 class Console(logging.Handler):
@@ -50,8 +18,7 @@ class Console(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self.secrets = Secrets()
-        self._terminal = RichConsole(stderr=True) if sys.stderr.isatty() else None
-        self._step = "starting Spark"
+        self._terminal = sys.stderr.isatty()
         self._undo = ExitStack()
         self.setFormatter(
             logging.Formatter(
@@ -82,44 +49,14 @@ class Console(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         text = self.secrets.scrub(self.format(record))
-        self._step = getattr(record, "step", self._step)
         if not self._terminal:
             print(text, file=sys.stderr, flush=True)
-        elif not hasattr(record, "step"):
-            style = {logging.WARNING: "yellow", logging.ERROR: "red"}.get(record.levelno)
-            self._terminal.out(text, style=style, highlight=False)
+        elif not hasattr(record, "step"):  # which the line of progress shows
+            colour = "" if os.environ.get("NO_COLOR") else COLOURS.get(record.levelno, "")
+            print(f"{ERASE_LINE}{colour}{text}{PLAIN}", file=sys.stderr, flush=True)
 
     def say(self, text: str) -> None:
         """Print a result. Users' text cannot steer the terminal."""
         printable = "".join(mark if mark.isprintable() or mark == "\n" else " " for mark in self.secrets.hide(text))
         encoding = sys.stdout.encoding or "utf-8"
         print(printable.encode(encoding, "replace").decode(encoding), flush=True)
-
-    @contextmanager
-    def progress(self, tracker: Any) -> Iterator[None]:
-        """Follow the running Spark stages through a status tracker."""
-        columns = (
-            SpinnerColumn(),
-            TextColumn("{task.description}"),
-            BarColumn(),
-            TextColumn("{task.fields[tasks]}"),
-            TimeElapsedColumn(),
-        )
-        bar = Progress(
-            *columns,
-            console=self._terminal,
-            transient=True,
-            disable=not self._terminal,
-            redirect_stdout=False,
-        )
-        line = bar.add_task(self._step, total=None, tasks="")
-
-        def report() -> None:
-            done, total = task_counts(tracker)
-            tasks = f"{done}/{total} tasks" * bool(total)
-            bar.update(line, description=self._step, completed=done, total=total or None, tasks=tasks)
-            if total and not self._terminal:
-                log.info("%s: %d of %d tasks done.", self._step, done, total)
-
-        with bar if self._terminal else ExitStack(), repeated(report, POLL_SECONDS if self._terminal else LOG_SECONDS):
-            yield

@@ -10,10 +10,11 @@ CAUSES = (
     (
         r"No space left on device|Disk quota exceeded|DSQuotaExceeded|File too large",
         RunError,
-        "A disk is full. Free some space, or use another for the output, --work-dir and spark.local.dir",
+        "A disk is full. Free some space, or use another for the output, --work-dir and, on Spark, spark.local.dir",
     ),
     (
-        r"Read-only file system|Permission denied|Mkdirs failed|ParentNotDirectory|AccessDenied|AccessControlException",
+        r"Read-only file system|Not a directory|Permission denied"
+        r"|Mkdirs failed|ParentNotDirectory|AccessDenied|AccessControlException",
         InputError,
         "A path cannot be read or written. Check its permissions, or use another",
     ),
@@ -29,7 +30,7 @@ CAUSES = (
         "Java ran out of memory. Raise spark.driver.memory or, on a cluster, spark.executor.memory, with --conf",
     ),
     (
-        r"Python worker exited unexpectedly|\bMemoryError|ArrayMemoryError",
+        r"Python worker exited unexpectedly|TerminatedWorkerError|\bMemoryError|ArrayMemoryError",
         RunError,
         "A Python worker was killed or ran out of memory. Lower --task-memory, or run fewer tasks at once",
     ),

@@ -1,4 +1,4 @@
-"""`hybridsim query`, which reads an index and starts no Spark."""
+"""`hybridsim query`, which reads an index and runs no stage."""
 
 import json
 from collections.abc import Sequence

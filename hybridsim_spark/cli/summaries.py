@@ -1,20 +1,21 @@
 """The text that commands print when they end."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from hybridsim_spark.app.wording import concentration
+from hybridsim_spark.core.display import WIDEST
 from hybridsim_spark.measures import MEASURES, options_of
 
 if TYPE_CHECKING:
     from hybridsim_spark.search.forecast import Estimate
 
 SHOWN = 8
-WIDEST = 48
 
 
 def best_pairs(closest: list[dict[str, Any]], table: str) -> str:
@@ -62,19 +63,6 @@ def table_list(tables: dict[str, dict[str, Any]], folder: str) -> str:
         recall = "" if found["recall"] is None else f" (recall {rounded_down(found['recall'])})"
         lines += [f"{found['rows']:,} rows in {folder}/{name}{recall}", *concentration(**found["concentration"])]
     return "\n".join(lines)
-
-
-def concentration(
-    commonest_dst: list[dict[str, Any]], isolated_share_of_places: float, isolated_share_of_vertices: float
-) -> Iterator[str]:
-    if commonest_dst:
-        listed = (f"{str(dst['id'])[:WIDEST]} ({dst['share_of_lists']:.1%})" for dst in commonest_dst[:3])
-        yield f"  In the most lists: {', '.join(listed)}"
-    if commonest_dst and isolated_share_of_vertices:
-        yield (
-            f"  Isolated vertices are {isolated_share_of_vertices:.1%} of the graph, "
-            f"and hold {isolated_share_of_places:.1%} of the places."
-        )
 
 
 def estimate(table: str, found: "Estimate") -> str:

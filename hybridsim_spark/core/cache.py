@@ -1,4 +1,4 @@
-"""The folder for what is costly to make and safe to delete: compiled kernels and the JVM's class data."""
+"""The folder for what is costly to make and safe to delete: the compiled kernels."""
 
 import os
 import tempfile

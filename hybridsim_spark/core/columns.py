@@ -1,16 +1,13 @@
-"""Helpers for Spark columns. Users' column names are never parsed as SQL.
-
-A query of an index matches names too, and has no Spark, so PySpark is imported only where it is used.
-"""
+"""Finding the columns that users name, in any letter case."""
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+
+import pyarrow as pa
 
 from hybridsim_spark.core.errors import InputError, suggest
 
-if TYPE_CHECKING:
-    from pyspark.sql import Column, DataFrame
+END_NAMES = (("src", "dst"), ("source", "target"), ("from", "to"), ("source", "destination"))
 
 
 def plain(name: str) -> str:
@@ -45,29 +42,17 @@ def no_column(name: str, present: Sequence[str], table: str) -> str:
     return f'{table} has no column "{name}".{suggest(name, present)} Its columns: {listed}.'
 
 
-def quoted(name: str) -> "Column":
-    """The column with exactly this name, dots and backticks included."""
-    from pyspark.sql import functions as F
-
-    return F.col("`" + name.replace("`", "``") + "`")
-
-
-def member(frame: "DataFrame", name: str, table: str) -> tuple[str, "Column"]:
-    """Find a column, or a struct's member such as meta.text. Return its name as the table spells it, and it."""
-    from pyspark.sql.types import StructType
-
-    root = find_root(name, frame.columns, table)
-    spelled, value, kind = root, quoted(root), frame.schema[root].dataType
-    for step in name.split(".")[1:] if plain(root) != plain(name) else ():
-        if not isinstance(kind, StructType):
-            raise InputError(f'"{spelled}" holds {kind.simpleString()}, so it has no member "{step}".')
-        step = find(step, kind.names, f'The struct "{spelled}"')
-        spelled, value, kind = f"{spelled}.{step}", value.getField(step), kind[step].dataType
-    return spelled, value
-
-
-def column(frame: "DataFrame", name: str, table: str) -> "Column":
-    return quoted(find(name, frame.columns, table))
+def member_path(name: str, schema: pa.Schema, table: str) -> list[str]:
+    """Find a column, or a struct's member such as meta.text. Return the names that lead to it, as they are spelled."""
+    path = [find_root(name, schema.names, table)]
+    kind = schema.field(path[0]).type
+    for step in name.split(".")[1:] if plain(path[0]) != plain(name) else ():
+        spelled = ".".join(path)
+        if not pa.types.is_struct(kind):
+            raise InputError(f'"{spelled}" holds {kind}, so it has no member "{step}".')
+        path.append(find(step, [member.name for member in kind], f'The struct "{spelled}"'))
+        kind = kind.field(path[-1]).type
+    return path
 
 
 def find_ends(src: str, dst: str, present: Sequence[str], table: str) -> tuple[str, str]:
@@ -80,6 +65,3 @@ def find_ends(src: str, dst: str, present: Sequence[str], table: str) -> tuple[s
         if len(present) == 2 and not {"src", "dst"} & by_plain.keys():
             return present[0], present[1]
     return find(src, present, table), find(dst, present, table)
-
-
-END_NAMES = (("src", "dst"), ("source", "target"), ("from", "to"), ("source", "destination"))

@@ -1,4 +1,4 @@
-"""Frozen settings, checked before Spark starts.
+"""Frozen settings, checked before any data is read.
 
 A field is a flag, a TOML key and a Python keyword at once: its annotation says how a value is read,
 and its metadata is the help text.
@@ -18,6 +18,7 @@ from hybridsim_spark.core.errors import InputError, suggest
 
 Table = Literal["combined", "contextual", "neighbor", "content", "profile"]
 Algorithm = Literal["auto", "smoothed", "spectral", "power-iteration", "leiden", "components", "label-propagation"]
+GRAPH_ALGORITHMS = ("components", "label-propagation")  # those of GraphFrames
 Objective = Literal["auto", "knn_accuracy", "precision_at_k", "link_auc", "link_recall_at_k"]
 
 
@@ -54,10 +55,6 @@ class Checked:
                 wanted = f"at least {low:,}" if high == math.inf else f"between {low:,} and {high:,}"
                 raise InputError(f"{spec.name} is {value}. It must be {wanted}.")
             object.__setattr__(self, spec.name, value)
-
-    def given(self, name: str) -> bool:
-        """Whether a float, a tuple or an optional setting was set, even if to what its default is."""
-        return getattr(self, name) is not self.__dataclass_fields__[name].default
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
@@ -234,7 +231,13 @@ class Settings(Checked):
 
     seed: int = setting(0, "seeds every sample and hash", within=(0, 2**31 - 1))
     task_memory: float = setting(1024.0, "megabytes of data that one task may hold", within=(0.001, 65536))
-    work_dir: str | None = setting(None, "a folder that all executors reach, for intermediate results", path=True)
+    work_dir: str | None = setting(None, "a folder for intermediate results, which all executors reach", path=True)
+    given: frozenset[str] = setting(frozenset(), "")  # the names that the user has set, even if to their defaults
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        given = frozenset(name for name, value in values.items() if value is not None)
+        return super().of({**values, "given": given})
 
     def __post_init__(self) -> None:
         self._read_content()

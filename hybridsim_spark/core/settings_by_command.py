@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from hybridsim_spark.core.errors import suggest
 
-_TASKS = ("encoding", "seed", "task_memory", "work_dir")
+_TASKS = ("encoding", "seed", "task_memory", "work_dir", "engine")
 _GRAPH = (
     *("vertices", "edges", "id", "src", "dst", "content", "measure", "options", "content_weight"),
     *("edge_weight", "edge_where", "direction", "allow_dangling", *_TASKS, "master", "spark", "verbose"),

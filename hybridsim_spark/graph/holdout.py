@@ -10,7 +10,8 @@ import pyarrow as pa
 from hybridsim_spark.core.arrays import Flags, Ints, draws, offsets, owners, pair_keys, split_keys
 from hybridsim_spark.core.arrow import flatten, lists
 from hybridsim_spark.graph.edges import Edges
-from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.runner import Runner
+from hybridsim_spark.runtime.stages import OwnBlock
 from hybridsim_spark.runtime.storage import Part, StoredTable
 
 
@@ -41,9 +42,11 @@ def count_found(sources: Ints, hidden: Ints, listed: Ints) -> Ints:
     return np.bincount(np.searchsorted(sources, src), minlength=len(sources))
 
 
-def without(edges: Edges, folds: Sequence[Fold], tasks: Tasks) -> list[Edges]:
+def without(edges: Edges, folds: Sequence[Fold], runner: Runner) -> list[Edges]:
     """For each fold, the edges outside it."""
-    blocks = tasks.run("hide some edges", partial(_without, edges, folds), range(len(edges.table.parts)))
+    blocks = runner.map(
+        "hide some edges", partial(_without, edges, folds), edges.table.blocks, reads=[OwnBlock(edges.table)]
+    )
     found = []
     for pieces in zip(*blocks, strict=True):
         parts, arcs, isolated = zip(*pieces, strict=True)
@@ -51,8 +54,8 @@ def without(edges: Edges, folds: Sequence[Fold], tasks: Tasks) -> list[Edges]:
     return found
 
 
-def _without(edges: Edges, folds: Sequence[Fold], part: int) -> list[tuple[Part, int, int]]:
-    rows, first = edges.table.batch(part), sum(earlier.rows for earlier in edges.table.parts[:part])
+def _without(edges: Edges, folds: Sequence[Fold], block: range) -> list[tuple[Part, int, int]]:
+    rows, first = edges.table.slice(block), block.start
     (bounds, others), weights = flatten(rows["other"]), flatten(rows["weight"])[1]
     own, found = owners(bounds), []
     for fold in folds:

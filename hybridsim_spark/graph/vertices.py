@@ -1,12 +1,13 @@
 """The vertex table, by number."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from hybridsim_spark.core.arrays import Ints
 from hybridsim_spark.core.columns import find
+from hybridsim_spark.graph.ids import IdRule
 from hybridsim_spark.runtime.storage import StoredTable
 
 
@@ -16,8 +17,9 @@ class Vertices:
     order: StoredTable  # by number: id, and its `place` in `rows`
     names: tuple[str, ...]  # the user's names for c0, c1, ...
     schema: pa.Schema  # of `rows`
+    id_rule: IdRule
     id_bytes: int  # all ids together
-    dotted_ids: bool  # is any id a text such as "7.0"?
+    raw_bytes: int  # all of `rows`
 
     @property
     def size(self) -> int:
@@ -31,8 +33,19 @@ class Vertices:
         """The name in `rows` of a user's column."""
         return f"c{self.names.index(self.name_of(name))}"
 
+    def names_of(self, names: Iterable[str]) -> tuple[str, ...]:
+        """Some of the user's columns, each once."""
+        return tuple(dict.fromkeys(map(self.name_of, names)))
+
+    def field_of(self, name: str) -> pa.Field:
+        return self.schema.field(self.alias_of(name))
+
     def type_of(self, name: str) -> pa.DataType:
-        return self.schema.field(self.alias_of(name)).type
+        return self.field_of(name).type
+
+    @property
+    def id_type(self) -> pa.DataType:
+        return self.id_rule.kind
 
     def ids(self, numbers: Ints) -> pa.Array:
         return self.order.take(numbers, ["id"])["id"]

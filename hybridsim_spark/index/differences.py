@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from hybridsim_spark.core.arrays import Flags, Ints, numbers_in, owners, pair_keys, positions_in
-from hybridsim_spark.core.arrow import flatten
+from hybridsim_spark.core.arrow import Batches, flatten
+from hybridsim_spark.core.hashing import hashed
 from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.index.digests import digests
+from hybridsim_spark.runtime.datasets import Dataset
+from hybridsim_spark.runtime.runner import Runner
 from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.lists import Lists
 
@@ -107,28 +110,53 @@ def _relinked(renumbering: Renumbering, earlier: Edges, today: Edges, numbers: I
     return flags
 
 
-@dataclass(frozen=True)
-class Changes:
-    """The pairs that one day's table has, and the other's has not."""
+def changed_pairs(
+    renumbering: Renumbering,
+    lists: dict[str, Lists],  # "added": today's; "removed": the earlier ones
+    vertices: dict[str, StoredTable],  # likewise
+    k: int | None,  # a list's later places are spare
+    item: tuple[str, range],
+) -> Iterator[pa.RecordBatch]:
+    """The pairs of a block that one day's table has, and the other's has not."""
+    change, block = item
+    other, to_other = ("removed", renumbering.back) if change == "added" else ("added", renumbering.forth)
+    own, counterparts = lists[change].of(block).first(k), to_other[block.start : block.stop]
+    others = np.sort(lists[other].of(counterparts[counterparts != ABSENT]).first(k).keys)
+    alone = own.take(positions_in(others, pair_keys(to_other[own.src], to_other[own.dst])) == len(others))
+    src, dst = (vertices[change].take(end, ["id"])["id"] for end in (alone.src, alone.dst))
+    yield pa.record_batch({"src": src, "dst": dst, "change": pa.repeat(change, len(src))})
 
-    renumbering: Renumbering
-    lists: dict[str, Lists]  # "added": today's; "removed": the earlier ones
-    vertices: dict[str, StoredTable]  # likewise
-    k: int | None  # a list's later places are spare
 
-    @property
-    def items(self) -> list[tuple[str, range]]:
-        return [(change, block) for change, lists in self.lists.items() for block in lists.blocks]
-
-    def __call__(self, item: tuple[str, range]) -> Iterator[pa.RecordBatch]:
-        change, block = item
-        other, to_other = ("removed", self.renumbering.back) if change == "added" else ("added", self.renumbering.forth)
-        own, counterparts = self.lists[change].of(block).first(self.k), to_other[block.start : block.stop]
-        others = np.sort(self.lists[other].of(counterparts[counterparts != ABSENT]).first(self.k).keys)
-        alone = own.take(positions_in(others, pair_keys(to_other[own.src], to_other[own.dst])) == len(others))
-        src, dst = (self.vertices[change].take(end, ["id"])["id"] for end in (alone.src, alone.dst))
-        yield pa.record_batch({"src": src, "dst": dst, "change": pa.repeat(change, len(src))})
+def change_schema(id_type: pa.DataType) -> pa.Schema:
+    return pa.schema({"src": id_type, "dst": id_type, "change": pa.string()})
 
 
 def _stored(**columns: np.ndarray) -> StoredTable:
     return StoredTable.of([Part.write(pa.record_batch(columns))])
+
+
+def changes_between(before: Dataset | None, today: Dataset, shards: int, runner: Runner) -> Dataset:
+    """Compare two written tables, where there is no index to go by. Ids of two types are compared as text."""
+    tables = {sign: table.pick("A table", src="src", dst="dst") for sign, table in ((1, today), (-1, before)) if table}
+    kinds = {table.schema.field("src").type for table in tables.values()}
+    kind = kinds.pop() if len(kinds) == 1 else pa.string()
+    schema = pa.schema({"src": kind, "dst": kind, "sign": pa.int8()})
+
+    def spread(sign: int, batches: Batches) -> Batches:
+        for batch in batches:
+            key = hashed(batch["src"].cast(kind)) % shards
+            yield batch.append_column("sign", pa.repeat(sign, len(batch))).append_column("key", pa.array(key))
+
+    def compare(shard: int, batches: Batches) -> Batches:
+        sums = (
+            pa.Table.from_batches(batches, schema)
+            .group_by(["src", "dst"], use_threads=False)
+            .aggregate([("sign", "sum")])
+        )
+        surplus = sums["sign_sum"].to_numpy()
+        rows = np.repeat(np.arange(len(surplus)), abs(surplus))  # listed pairs may repeat
+        change = pa.array(np.where(surplus[rows] > 0, "added", "removed"), pa.string())
+        return sums.take(rows).append_column("change", change).to_batches()
+
+    sides = [runner.shuffle("spread the pairs", partial(spread, sign), table, schema) for sign, table in tables.items()]
+    return runner.stream("compare the tables", compare, range(shards), change_schema(kind), rows=sides)

@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from hybridsim_spark.core.arrays import offsets, scramble
+from hybridsim_spark.core.arrow import entries_of
 
 Digests = NDArray[np.uint64]
 
@@ -24,10 +25,8 @@ def _of_values(column: pa.Array) -> Digests:
     kind = column.type
     if pa.types.is_struct(kind):
         return digests(column.flatten(), len(column))
-    if pa.types.is_map(kind):
-        return _of_lists(column.cast(pa.list_(pa.struct([kind.key_field, kind.item_field]))))
     if pa.types.is_nested(kind):
-        return _of_lists(column)
+        return _of_lists(entries_of(column))
     if pa.types.is_boolean(kind) or pa.types.is_null(kind):
         return _of_values(column.cast(pa.uint8()))
     if pa.types.is_primitive(kind):

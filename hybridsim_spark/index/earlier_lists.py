@@ -14,7 +14,8 @@ import pyarrow as pa
 from hybridsim_spark.core.arrays import Flags, Floats, Ints, numbers_in, run_bounds
 from hybridsim_spark.index.differences import ABSENT, Affected, Renumbering
 from hybridsim_spark.runtime.blocks import even_blocks
-from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.runner import Runner
+from hybridsim_spark.runtime.stages import OwnBlock
 from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.costs import SKEW, scoring_tasks
 from hybridsim_spark.scoring.lists import Lists, Scored
@@ -53,11 +54,13 @@ class Carrying:
     rules: Rules
     selection: Selection  # without spare places
 
-    def run(self, tasks: Tasks) -> Carried:
+    def run(self, runner: Runner) -> Carried:
         size = self.graph.size
         each = (self.selection.k or SKEW * self.earlier.rows / size) + 1
-        blocks = even_blocks(size, scoring_tasks(self.graph, size, each, tasks.cores))
-        parts, rows, sources, open, sound = zip(*tasks.run("carry the lists over", self._carry, blocks), strict=True)
+        blocks = even_blocks(size, scoring_tasks(self.graph, size, each, runner.cores))
+        reads = [self.earlier, self.renumbering, self.affected, self.graph, self.rules]
+        found = runner.map("carry the lists over", self._carry, blocks, reads=reads)
+        parts, rows, sources, open, sound = zip(*found, strict=True)
         return Carried(Lists(StoredTable.of(parts), tuple(blocks), sum(rows), sum(sources)), sum(open), all(sound))
 
     def _carry(self, block: range) -> tuple[Part, int, int, int, bool]:
@@ -97,9 +100,10 @@ class Carrying:
         return pairs.take(kept), sound
 
 
-def trimmed(tasks: Tasks, lists: Lists, selection: Selection, carried: Carried | None = None) -> tuple[Lists, Lists]:
+def trimmed(runner: Runner, lists: Lists, selection: Selection, carried: Carried | None = None) -> tuple[Lists, Lists]:
     """Return lists without any pairs past their boundaries, for the index, and without spare places, for the table."""
-    found = tasks.run("trim the lists", partial(_trim, lists, selection, carried), lists.blocks)
+    reads = [OwnBlock(own.table) for own in (lists, carried and carried.lists) if own]
+    found = runner.map("trim the lists", partial(_trim, lists, selection, carried), lists.blocks, reads=reads)
     deep, shown = (
         Lists(StoredTable.of(parts), lists.blocks, sum(part_rows), lists.sources)
         for parts, part_rows in (zip(*side, strict=True) for side in zip(*found, strict=True))

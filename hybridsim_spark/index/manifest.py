@@ -6,18 +6,17 @@ import zlib
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, NoReturn
 
 import pyarrow as pa
 
-from hybridsim_spark.core.arrays import offsets
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.version import __version__
 from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.measures.base import Form, Source, Statistics
 from hybridsim_spark.measures.fitting import Fitted
 from hybridsim_spark.measures.names import kind_of, title_of
+from hybridsim_spark.runtime.schemas import readable_schema
 from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.lists import Lists
 
@@ -37,41 +36,8 @@ class IndexContents:
     roles: StoredTable | None  # `Rules.table`
     mean_scales: StoredTable | None  # with a profile table: the `scale` that brings each m(v) to length 1
     fields: tuple[Fitted, ...]
-    lists: dict[str, Lists]  # by table
     recalls: dict[str, float]  # under lsh: the least that each table can have had after the last full run
-
-    def described(self) -> Json:
-        """As plain data, with a list of parts for each table."""
-        return {
-            "settings": self.settings,
-            "columns": base64.b64encode(self.columns.serialize()).decode(),
-            "turnover": self.turnover,
-            "vertices": _names(self.vertices),
-            "edges": {"table": _names(self.edges.table), "count": self.edges.count, "isolated": self.edges.isolated},
-            "roles": _names(self.roles),
-            "mean_scales": _names(self.mean_scales),
-            "fields": [
-                {
-                    "name": field.name,
-                    "weight": field.weight,
-                    "columns": field.source.names,
-                    "form": field.source.form.name.lower(),
-                    "measure": title_of(field.measure),
-                    "options": asdict(field.measure),
-                    "empty": field.empty,
-                    "width": field.width,
-                    "rows": _names(field.rows),
-                    "statistics": vars(field.statistics)
-                    | {"tables": {name: _names(table) for name, table in field.statistics.tables.items()}},
-                }
-                for field in self.fields
-            ],
-            "recalls": self.recalls,
-            "lists": {
-                name: {"table": _names(lists.table), "rows": lists.rows, "sources": lists.sources}
-                for name, lists in self.lists.items()
-            },
-        }
+    lists: dict[str, Lists]  # by table
 
 
 @dataclass(frozen=True)
@@ -82,8 +48,8 @@ class Manifest:
     @classmethod
     def text_of(cls, contents: IndexContents, checksums: Mapping[Part, int]) -> str:
         files = {part.name: {"rows": part.rows, "bytes": part.bytes, "crc32": crc} for part, crc in checksums.items()}
-        data = {"format_version": FORMAT_VERSION, "written_by": __version__, **contents.described(), "files": files}
-        data = json.loads(json.dumps(data, default=lambda number: number.item()))  # NumPy's numbers, as Python's
+        data = {"format_version": FORMAT_VERSION, "written_by": __version__, **vars(contents), "files": files}
+        data = json.loads(json.dumps(data, default=_plain))
         return json.dumps(data | {"crc32": _checksum_of(data)}, indent=1) + "\n"
 
     @classmethod
@@ -110,10 +76,11 @@ class Manifest:
     def parts(self) -> dict[str, Part]:
         return {name: Part(name, file["rows"], file["bytes"]) for name, file in self.data["files"].items()}
 
-    def verify(self, name: str, content: Any) -> None:
+    def verified(self, name: str, content: pa.Buffer) -> pa.Buffer:
         """Refuse a file's bytes unless they are those that were written."""
         if zlib.crc32(content) != self.data["files"][name]["crc32"]:
             refuse_damaged(self.where, f"{name} does not match its checksum")
+        return content
 
     def contents(self, own_measures: Collection[Any], stored: Callable[[Iterable[Part]], StoredTable]) -> IndexContents:
         """A measure of the user's own is code to run, so the index's word for it is not enough: the caller names it."""
@@ -139,20 +106,19 @@ class Manifest:
 
         def lists(saved: Json) -> Lists:
             rows = table(saved["table"])
-            bounds = offsets([part.rows for part in rows.parts]).tolist()  # type: ignore[arg-type]
-            return Lists(rows, tuple(range(*ends) for ends in pairwise(bounds)), saved["rows"], saved["sources"])
+            return Lists(rows, tuple(rows.blocks), saved["rows"], saved["sources"])
 
         return IndexContents(
             data["settings"],
-            pa.ipc.read_schema(pa.py_buffer(base64.b64decode(data["columns"]))),
+            readable_schema(pa.ipc.read_schema(pa.py_buffer(base64.b64decode(data["columns"])))),
             data["turnover"],
             table(data["vertices"]),
             Edges(**data["edges"] | {"table": table(data["edges"]["table"])}),
             table(data["roles"]),
             table(data["mean_scales"]),
             tuple(map(field, data["fields"])),
-            {name: lists(saved) for name, saved in data["lists"].items()},
             data["recalls"],
+            {name: lists(saved) for name, saved in data["lists"].items()},
         )
 
 
@@ -162,8 +128,31 @@ def refuse_damaged(where: str, fault: str) -> NoReturn:
     ) from None
 
 
-def _names(table: StoredTable | None) -> list[str] | None:
-    return None if table is None else [part.name for part in table.parts]
+def _plain(value: Any) -> Any:
+    """What the manifest has for a value that JSON has no form for. `Manifest.contents` reads it back."""
+    match value:
+        case StoredTable():
+            return [part.name for part in value.parts]
+        case pa.Schema():
+            return base64.b64encode(value.serialize()).decode()
+        case Edges():
+            return {"table": value.table, "count": value.count, "isolated": value.isolated}
+        case Lists():
+            return {"table": value.table, "rows": value.rows, "sources": value.sources}
+        case Fitted():
+            return {
+                "name": value.name,
+                "weight": value.weight,
+                "columns": value.source.names,
+                "form": value.source.form.name.lower(),
+                "measure": title_of(value.measure),
+                "options": asdict(value.measure),
+                "empty": value.empty,
+                "width": value.width,
+                "rows": value.rows,
+                "statistics": vars(value.statistics),
+            }
+    return value.item()  # NumPy's numbers, as Python's
 
 
 def _checksum_of(data: Json) -> int:

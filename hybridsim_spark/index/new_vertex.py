@@ -1,7 +1,7 @@
 """An index's graph with one more vertex. The mapped tables stay as they are, so queries never see each other's."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,22 +15,22 @@ from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.index.items import Item
 from hybridsim_spark.measures.base import Cells
 from hybridsim_spark.measures.fitting import Fitted, parse
-from hybridsim_spark.runtime.storage import Part, StoredTable
+from hybridsim_spark.runtime.storage import LoadedTable, Part, StoredTable
 from hybridsim_spark.scoring.neighborhoods import Term
 
 NEW_NUMBER, NEW_TEXT = -0x5A17_C3E9_0B6D_24F1, b"\xffnew"  # ids for the item: a random one, and one that is no UTF-8
 
 
 @dataclass(frozen=True)
-class Amended(StoredTable):
+class Amended(LoadedTable):
     """A table whose last part has the rows of some vertices, in place of their own or after all the others."""
 
-    numbers: Ints = field(default_factory=lambda: np.empty(0, np.int32))  # ascending
+    numbers: Ints  # ascending
 
     @classmethod
     def by(cls, table: StoredTable, numbers: Ints, rows: pa.RecordBatch) -> "Amended":
-        batches = [*table.batches(), rows.cast(table.batch(0).schema)]
-        return cls((*table.parts, Part("", len(rows), 0)), dict(enumerate(batches)), numbers)
+        batches = *table.batches(), rows.cast(table.batch(0).schema)
+        return cls((*table.parts, Part("", len(rows), 0)), batches, numbers)
 
     def __len__(self) -> int:
         return max(self._stored, int(self.numbers[-1]) + 1)

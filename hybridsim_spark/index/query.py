@@ -1,4 +1,4 @@
-"""Lists for a new item or a stored vertex, from an index's mapped files. No Spark is needed."""
+"""Lists for a new item or a stored vertex, from an index's mapped files. No stage is run."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from hybridsim_spark.core.arrays import Flags, Floats, Ints, distinct, numbers_in
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.settings import Settings, Table, convert
+from hybridsim_spark.graph.ids import IdRule, is_dotted
+from hybridsim_spark.index.files import open_index
 from hybridsim_spark.index.items import Columns
-from hybridsim_spark.index.mapped import open_index
 from hybridsim_spark.index.new_vertex import Amended, with_item, with_links
 from hybridsim_spark.index.scanning import Scanner
 from hybridsim_spark.kernels import topk
@@ -170,21 +170,12 @@ class Index:
         return ordered, totals.astype(float) if self._settings["edge_weight"] else np.ones(len(ordered))
 
     def _numbers(self, ids: list[Any], role: str) -> Ints:
-        """Find stored ids. As in an edge table, 7 and "7" are the same."""
-        if not ids:
-            return np.empty(0, np.int32)
-        stored = pa.chunked_array(rows["id"] for rows in self._contents.vertices.batches())
-        wanted = pa.concat_arrays([_as_id(id, stored.type) for id in ids])
-        places = pc.indices_nonzero(pc.is_in(stored, wanted))
-        found = pc.index_in(wanted, stored.take(places).combine_chunks())
-        for missing in np.flatnonzero(found.is_null())[:1]:
+        numbers = self._id_rule.numbers(self._contents.vertices, ids)
+        for missing in np.flatnonzero(numbers < 0)[:1]:
             raise InputError(f'The {role} "{ids[missing]}" is not in the index. Give the id of a stored vertex.')
-        return places.take(found).to_numpy().astype(np.int32)
+        return numbers
 
-
-def _as_id(id: Any, kind: pa.DataType) -> pa.Array:
-    """Null, if no vertex can have it."""
-    try:
-        return pa.array([id]).cast(kind)
-    except (pa.ArrowException, TypeError, OverflowError):
-        return pa.nulls(1, kind)
+    @cached_property
+    def _id_rule(self) -> IdRule:
+        ids = [rows["id"] for rows in self._contents.vertices.batches()]
+        return IdRule(ids[0].type, any(map(is_dotted, ids)))

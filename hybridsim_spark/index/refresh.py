@@ -5,13 +5,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-from pyspark.sql import DataFrame
-from pyspark.sql import types as T
 
 from hybridsim_spark import measures
 from hybridsim_spark.core.settings import Table
 from hybridsim_spark.graph.corpus import Corpus
-from hybridsim_spark.index.differences import Affected, Changes, Renumbering
+from hybridsim_spark.index.differences import Affected, Renumbering, change_schema, changed_pairs
 from hybridsim_spark.index.drift import drift_of
 from hybridsim_spark.index.earlier_lists import Carried, Carrying, trimmed
 from hybridsim_spark.index.manifest import IndexContents
@@ -19,6 +17,7 @@ from hybridsim_spark.measures.base import ByNumber
 from hybridsim_spark.measures.fitting import Fitted
 from hybridsim_spark.measures.names import title_of
 from hybridsim_spark.pipeline import Job, Result
+from hybridsim_spark.runtime.datasets import Dataset
 from hybridsim_spark.runtime.storage import StoredTable
 from hybridsim_spark.scoring.lists import Lists
 from hybridsim_spark.scoring.rules import Flagged, Rules
@@ -59,7 +58,7 @@ class Refresh:
         earlier = self.earlier
         if columns != earlier.columns:
             raise NoRefreshError("The id column, the content or a column of the pair rules has another type.")
-        self.renumbering = renumbering = corpus.tasks.call(
+        self.renumbering = renumbering = corpus.runner.call(
             "match the vertices", Renumbering.of, earlier.vertices, vertices
         )
         self.counts = {"new": renumbering.new, "removed": renumbering.removed, "changed": renumbering.changed}
@@ -70,18 +69,18 @@ class Refresh:
 
     def plan(self, job: Job, selections: dict[Table, Selection]) -> None:
         """Carry each table's lists over, having made sure that a refresh is right and is worth it."""
-        earlier, renumbering, tasks, size = self.earlier, self.renumbering, job.tasks, job.graph.size
+        earlier, renumbering, runner, size = self.earlier, self.renumbering, job.runner, job.graph.size
         links_are_content = any(field.measure.reads_neighbors for field in job.fields)
         find = partial(Affected.find, links_are_content=links_are_content, links_are_rules=job.settings.exclude_linked)
         roles = [table for table in (earlier.roles, job.rules.table) if table]
         edges = earlier.edges, job.corpus.edges
-        affected = tasks.call("find the affected vertices", find, renumbering, edges, roles, job.corpus.blocks)
+        affected = runner.call("find the affected vertices", find, renumbering, edges, roles, job.corpus.blocks)
         self.counts |= {"relinked": affected.relinked, "affected": affected.count}
         self.turnover = earlier.turnover + (renumbering.count + links_are_content * affected.relinked) / size
         for fitted in job.fields if renumbering.count or affected.count else ():
             if isinstance(fitted.measure, ByNumber):
                 raise NoRefreshError(f"Under {title_of(fitted.measure)}, any change can alter any score.")
-            if drift := drift_of(fitted, self.turnover, tasks):
+            if drift := drift_of(fitted, self.turnover, runner):
                 raise NoRefreshError(f'The statistics of "{fitted.name}" have drifted: {drift}.')
         if set(selections) != {"content"}:
             _require_few(affected.count, size, "are affected")
@@ -97,7 +96,7 @@ class Refresh:
         exact, selection = job.exact_for(table), job.selection(table)
         lists, routes = carried.lists, len(exact.routes)
         notes: dict[str, Any] = {"recall": None}
-        with job.tasks.stages.step(table):
+        with job.runner.step(table):
             if rest.share and job.rules.pairs:
                 lists = rest.lists(exact, lists, carried.floors)
             if job.settings.method == "lsh":
@@ -105,27 +104,25 @@ class Refresh:
                 lists, notes = search(Forecast(job.corpus, exact, job.rules, selection), earlier)
                 kept = lists
             else:
-                kept, lists = trimmed(job.tasks, lists, selection, carried)
+                kept, lists = trimmed(job.runner, lists, selection, carried)
         notes |= {"routes": exact.routes[routes:], "made_anew": carried.open}
         return job.result(lists, selection, notes), kept
 
-    def changes(self, job: Job, vertices: StoredTable, result: Result) -> DataFrame:
-        selection, id = result.layout.selection, job.corpus.numbering.schema["id"].dataType
-        changes = Changes(
-            self.renumbering,
-            {"added": result.lists, "removed": self.earlier.lists[selection.table]},
-            {"added": vertices, "removed": self.earlier.vertices},
-            selection.k,
-        )
-        schema = T.StructType().add("src", id).add("dst", id).add("change", T.StringType())
-        return job.tasks.rows("compare the lists", changes, changes.items, schema)
+    def changes(self, job: Job, vertices: StoredTable, result: Result) -> Dataset:
+        selection = result.layout.selection
+        lists = {"added": result.lists, "removed": self.earlier.lists[selection.table]}
+        ids = {"added": vertices, "removed": self.earlier.vertices}
+        compare = partial(changed_pairs, self.renumbering, lists, ids, selection.k)
+        items = [(change, block) for change, own in lists.items() for block in own.blocks]
+        schema = change_schema(job.corpus.vertices.id_type)
+        return job.runner.stream("compare the lists", compare, items, schema, reads=[self.renumbering, lists, ids])
 
     def _plan(self, job: Job, selection: Selection, affected: Affected) -> _Plan:
         table, size = selection.table, job.graph.size
         full = Forecast(job.corpus, job.exact_for(table), job.rules, selection)
         earlier = self.earlier.lists[table]
         carrying = Carrying(earlier, self.renumbering, affected, full.graph, job.rules, job.selection(table))
-        carried = carrying.run(job.tasks)
+        carried = carrying.run(job.runner)
         if not carried.sound:
             raise NoRefreshError("The measure no longer gives the stored scores for pairs that have not changed.")
         rest = Partial(job.rules, selection, carried.is_open, carried.open / size)

@@ -12,25 +12,27 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from hybridsim_spark import measures
 from hybridsim_spark.core.arrays import numbers_in
 from hybridsim_spark.core.settings import Settings, Table
 from hybridsim_spark.core.settings_by_command import SETTINGS
 from hybridsim_spark.graph.corpus import Corpus
-from hybridsim_spark.index import transfer
-from hybridsim_spark.index.differences import summarise
+from hybridsim_spark.index import files
+from hybridsim_spark.index.differences import changes_between, summarise
 from hybridsim_spark.index.earlier_lists import trimmed
 from hybridsim_spark.index.manifest import FOLDER, FORMAT_VERSION, IndexContents, Json
 from hybridsim_spark.index.refresh import NoRefreshError, Refresh
 from hybridsim_spark.io.published import published
-from hybridsim_spark.io.store import Location
+from hybridsim_spark.io.reader import Reader
+from hybridsim_spark.io.records import Wanted
 from hybridsim_spark.measures.fitting import Fitted
 from hybridsim_spark.pipeline import Inputs, Job, Result, prepare
-from hybridsim_spark.runtime.spark.stages import literal
-from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.blocks import sort_tasks
+from hybridsim_spark.runtime.datasets import Dataset
+from hybridsim_spark.runtime.locations import Location
+from hybridsim_spark.runtime.runner import Runner
+from hybridsim_spark.runtime.stages import OwnBlock
 from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.lists import Lists
 from hybridsim_spark.scoring.neighborhoods import Graph
@@ -52,7 +54,7 @@ class IndexedRun:
 
     settings: Settings  # as they were given, with a path for each option that names a table
     tables: Sequence[Table]
-    tasks: Tasks
+    runner: Runner
     previous: Location | None = None
     refresh: Refresh | None = None
     notes: dict[str, Any] | None = None  # on the refresh, for the report
@@ -69,15 +71,15 @@ class IndexedRun:
             self.refresh = Refresh(self._earlier(self.previous, inputs)) if self.previous else None
         except NoRefreshError as reason:
             self._in_full(reason)
-        self.job = prepare(inputs, settings, self.tasks, fit=self._fit)
+        self.job = prepare(inputs, settings, self.runner, fit=self._fit)
         if self.refresh:
             try:
-                with self.tasks.stages.step("differences"):
+                with self.runner.step("differences"):
                     self.refresh.plan(self.job, self._selections)
                 self.notes = {"mode": "incremental", "reason": None, "vertices": self.refresh.counts}
             except NoRefreshError as reason:
                 self._in_full(reason)
-                with self.tasks.stages.step("measure"):
+                with self.runner.step("measure"):
                     self.job = replace(self.job, fields=measures.fit_content(self.job.corpus))
         return self.job
 
@@ -93,27 +95,25 @@ class IndexedRun:
             self.recalls[table] = result.notes["recall_interval"][0]
         if selection == (shown := job.selection(table)):
             return result
-        return job.result(trimmed(self.tasks, result.lists, shown)[1], shown, result.notes)
+        return job.result(trimmed(self.runner, result.lists, shown)[1], shown, result.notes)
 
-    def changes(self, table: Table, result: Result, written: DataFrame) -> DataFrame:
-        """Rows of src, dst and change, which lead from the previous table, or from none, to the `written` one."""
+    def changes(self, table: Table, result: Result) -> Dataset:
+        """Rows of src, dst and change, which lead from the previous table, or from none, to this one."""
         if self.refresh:
             return self.refresh.changes(self.job, self.vertices, result)
         assert self.previous
-        folder, today = published(self.previous, self.previous.children(), table), written.select("src", "dst")
-        if not folder.exists():
-            return today.withColumn("change", F.lit("added"))
-        before = self.tasks.spark.read.parquet(literal(folder.url)).select("src", "dst")
-        if before.dtypes != today.dtypes:
-            before, today = (frame.selectExpr("string(src) as src", "string(dst) as dst") for frame in (before, today))
-        added, removed = today.exceptAll(before), before.exceptAll(today)
-        return added.withColumn("change", F.lit("added")).union(removed.withColumn("change", F.lit("removed")))
+        folder, pairs = published(self.previous, self.previous.children(), table), Wanted("pairs", ("src", "dst"))
+        before = Reader(self.runner).read(folder.url, pairs, {}) if folder.exists() else None
+        today = self.job.dataset(replace(result, layout=replace(result.layout, show=())))
+        shards = sort_tasks(2 * result.lists.rows, 2 * result.lists.table.bytes)
+        return changes_between(before, today, shards, self.runner)
 
     def save(self, folder: Location) -> dict[str, int]:
         """Write the index, and return what the report says of it."""
         job, scales = self.job, None
         if "profile" in self.tables:
-            scales = StoredTable.of(self.tasks.run("measure the means", partial(_scales, job.graph), job.corpus.blocks))
+            measure = partial(_scales, job.graph)
+            scales = StoredTable.of(self.runner.map("measure the means", measure, job.corpus.blocks, reads=[job.graph]))
         turnover = self.refresh.turnover if self.refresh else 0.0
         recalls = self.refresh.earlier.recalls if self.refresh else self.recalls
         contents = IndexContents(
@@ -125,31 +125,31 @@ class IndexedRun:
             job.rules.table,
             scales,
             job.fields,
-            self.lists,
             recalls,
+            self.lists,
         )
-        return {"format_version": FORMAT_VERSION, "bytes": transfer.save(contents, self.tasks, folder)}
+        return {"format_version": FORMAT_VERSION, "bytes": files.save(contents, self.runner, folder)}
 
     def _earlier(self, previous: Location, inputs: Inputs) -> IndexContents:
         folder = published(previous, previous.children(), FOLDER)
         if not folder.exists():
             raise NoRefreshError(f"There is no earlier result with an index in {previous}.")
-        manifest = transfer.read_manifest(folder)
+        manifest = files.read_manifest(folder)
         if changed := [name for name, value in self._decisive.items() if manifest.settings.get(name) != value]:
             raise NoRefreshError(f"These settings have changed: {', '.join(changed)}.")
         if inputs.pairs is not None:
             raise NoRefreshError("Listed pairs are always scored anew.")
         for option in measures.table_options(self.settings):
             raise NoRefreshError(f"The index does not know what has changed in the table of the option {option}.")
-        with self.tasks.stages.step("index: read"):
-            transfer.load(manifest, self.tasks, folder)
+        with self.runner.step("index: read"):
+            files.load(manifest, self.runner, folder)
         return manifest.contents(_own_measures(self.settings), StoredTable.of)
 
     def _fit(self, corpus: Corpus) -> tuple[Fitted, ...]:
         vertices, settings = corpus.vertices, corpus.settings
-        show = tuple(dict.fromkeys(map(vertices.name_of, settings.show)))
-        summary = partial(summarise, vertices, settings.content, show)
-        self.vertices = StoredTable.of(self.tasks.run("digest the content", summary, corpus.blocks))
+        summary = partial(summarise, vertices, settings.content, vertices.names_of(settings.show))
+        reads = [vertices.rows, OwnBlock(vertices.order)]
+        self.vertices = StoredTable.of(self.runner.map("digest the content", summary, corpus.blocks, reads=reads))
         if self.refresh:
             try:
                 return self.refresh.fit(corpus, self.vertices, _columns(corpus))
@@ -184,8 +184,8 @@ def _decisive(settings: Settings, tables: Sequence[Table], inputs: Inputs) -> Js
     # What a measure reads beside the graph: its own code, a model or a substitution matrix.
     paths = [sys.modules[own.partition(":")[0]].__file__ for own in _own_measures(settings)]
     paths += [path for key, path in settings.options.items() if key.rpartition(".")[2] in ("model", "matrix")]
-    files = (Path(path) for path in paths if isinstance(path, str) and Path(path).is_file())
-    values["measure_files"] = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
+    found = (Path(path) for path in paths if isinstance(path, str) and Path(path).is_file())
+    values["measure_files"] = [hashlib.sha256(file.read_bytes()).hexdigest() for file in found]
     return json.loads(json.dumps(values, default=str))
 
 
@@ -196,8 +196,8 @@ def _own_measures(settings: Settings) -> list[str]:
 
 def _columns(corpus: Corpus) -> pa.Schema:
     vertices, settings = corpus.vertices, corpus.settings
-    names = dict.fromkeys(map(vertices.name_of, (*settings.content, *settings.same, *settings.different)))
-    return pa.schema([("id", vertices.schema.field("id").type), *((name, vertices.type_of(name)) for name in names)])
+    names = vertices.names_of([*settings.content, *settings.same, *settings.different])
+    return pa.schema([("id", vertices.id_type), *((name, vertices.type_of(name)) for name in names)])
 
 
 def _scales(graph: Graph, block: range) -> Part:

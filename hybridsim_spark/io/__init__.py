@@ -1,1 +1,1 @@
-"""From paths to DataFrames, and from results to files."""
+"""From paths and tables in memory to datasets, and from results to files."""

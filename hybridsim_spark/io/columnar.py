@@ -1,103 +1,152 @@
-"""Parquet's schema without a Spark job, and Arrow's types as Spark can read them."""
+"""Parquet and ORC files as one dataset. Its schema comes from their footers, whichever runner reads the rows."""
 
-import json
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyspark.sql import types as T
-from pyspark.sql.pandas.types import from_arrow_type
 
+from hybridsim_spark.core.arrow import Batches
 from hybridsim_spark.core.errors import InputError
-from hybridsim_spark.io.store import Location
+from hybridsim_spark.io.listing import Listing
+from hybridsim_spark.io.records import Wanted
+from hybridsim_spark.runtime.datasets import ArrowDataset, Dataset, Task
+from hybridsim_spark.runtime.locations import Location
+from hybridsim_spark.runtime.runner import Runner
+from hybridsim_spark.runtime.schemas import conformed, readable, with_spark_schema
 
-SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
+MOST_REMOTE_FOOTERS = 64  # more than these are read sooner by a Spark job
+BATCH_BYTES, BATCH_ROWS = 16 * 2**20, 2**18
 
 
-def footer_schema(file: Location) -> pa.Schema:
-    try:
-        if file.local:
-            return pq.read_schema(file.local)
+def read_columnar(runner: Runner, listing: Listing, wanted: Wanted) -> Dataset:
+    files, format = listing.files, listing.format
+    in_place = partial(runner.read_files, format, listing.roots, recursive=listing.nested)
+    if not files[0].local and (format == "ORC" or len(files) > MOST_REMOTE_FOOTERS) and (table := in_place()):
+        return table
+    footers = [(_orc_footer if format == "ORC" else _parquet_footer)(file) for file in files]
+    partitions = _typed(listing.partitions)
+    headers = [[*footer.schema.names, *partitions.column_names] for footer in footers]
+    if len({wanted.find_keys(header, str(file)) for header, file in zip(headers, files, strict=True)}) > 1:
+        raise InputError(f"The files of {listing.title} name their key columns differently. Give all one schema.")
+    names = wanted.used_in(list(dict.fromkeys(chain.from_iterable(headers))), listing.title)
+
+    stored = [name for name in names if name not in partitions.column_names]
+    schema = _merged([footer.schema for footer in footers], stored, listing.title)
+    as_stored = all(footer.is_stored_as(schema) for footer in footers)
+    schema = pa.schema([*schema, *(field for field in partitions.schema if field.name in names)])
+    # Hadoop's checksums cannot name a file with a colon.
+    if as_stored and not any(":" in file.name for file in files) and (table := in_place(schema)):
+        return table
+    tasks = [
+        Task(partial(_batches, runner, footer, piece, schema, partitions[index : index + 1]))
+        for index, footer in enumerate(footers)
+        for piece in footer.pieces
+    ]
+    return runner.open(ArrowDataset(schema, tasks))
+
+
+class _Footer(NamedTuple):
+    file: Location
+    format: str
+    schema: pa.Schema
+    pieces: list[Sequence[int]]  # the row groups or stripes that one task reads
+
+    def is_stored_as(self, schema: pa.Schema) -> bool:
+        """Whether Spark can read the file's columns in these types, or they have to be converted first."""
+        own = (field for field in self.schema if field.name in schema.names)
+        return all(readable(field.type, convert=False) == schema.field(field.name).type for field in own)
+
+
+def _parquet_footer(file: Location) -> _Footer:
+    with _whole(file, "Parquet"):
         size = file.size()
         length = int.from_bytes(file.read(4, max(0, size - 8)), "little")
-        return pq.read_schema(pa.BufferReader(file.read(start=max(0, size - 8 - length))))
+        footer = pq.ParquetFile(pa.BufferReader(file.read(start=max(0, size - 8 - length))))
+    schema = with_spark_schema(footer.schema_arrow, footer.metadata.metadata)
+    groups = range(footer.num_row_groups)
+    return _Footer(file, "Parquet", schema, [[group] for group in groups] if file.local else [groups])
+
+
+def _orc_footer(file: Location) -> _Footer:
+    from pyarrow import orc
+
+    with _whole(file, "ORC"):
+        footer = orc.ORCFile(str(file))
+        schema = pa.schema(map(_orc_field, footer.schema))
+        return _Footer(file, "ORC", schema, [[stripe] for stripe in range(footer.nstripes)])
+
+
+def _orc_field(field: pa.Field) -> pa.Field:
+    """Times as Spark reads them. It writes those that have no zone as integers."""
+    if (field.metadata or {}).get(b"spark.sql.catalyst.type") == b"timestamp_ntz":
+        return field.with_type(pa.timestamp("us"))
+    return field.with_type(pa.timestamp("us", "UTC")) if field.type == pa.timestamp("ns") else field
+
+
+def _batches(runner: Runner, footer: _Footer, piece: Sequence[int], schema: pa.Schema, partition: pa.Table) -> Batches:
+    names = [name for name in schema.names if name in footer.schema.names and name not in partition.column_names]
+    with runner.scratch() as folder, _whole(footer.file, footer.format):
+        read = _stripes if footer.format == "ORC" else _row_groups
+        for batch in read(footer.file.fetch(Path(folder)), piece, names):
+            for name in partition.column_names:
+                batch = batch.append_column(name, pa.repeat(partition[name][0], len(batch)))
+            yield conformed(batch, schema)
+
+
+def _row_groups(path: Path, groups: Sequence[int], names: list[str]) -> Batches:
+    # Hive's and Spark's timestamps reach beyond the years that nanoseconds can hold.
+    with pq.ParquetFile(path, coerce_int96_timestamp_unit="us", buffer_size=2**20, pre_buffer=False) as file:
+        for group in groups:
+            sizes = file.metadata.row_group(group)
+            rows = 1 + min(BATCH_ROWS, BATCH_BYTES * sizes.num_rows // (1 + sizes.total_byte_size))
+            yield from file.iter_batches(rows, [group], names)
+
+
+def _stripes(path: Path, stripes: Sequence[int], names: list[str]) -> Batches:
+    from pyarrow import orc
+
+    return (orc.ORCFile(str(path)).read_stripe(stripe, names) for stripe in stripes)
+
+
+@contextmanager
+def _whole(file: Location, format: str) -> Iterator[None]:
+    try:
+        yield
     except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{file} cannot be read as Parquet ({error}). Check that it is whole.") from None
+        if getattr(error, "errno", None):  # the disk's fault, and not the file's
+            raise
+        remedy = "Use --engine spark" if "out of range for nanosecond" in str(error) else "Check that it is whole"
+        raise InputError(f"{file} cannot be read as {format} ({error}). {remedy}.") from None
 
 
-def written_by_spark(schema: pa.Schema) -> dict[str, T.StructField]:
-    """The schema that Spark left in the file, if any. It knows of ML vectors, and of scores that are distances."""
-    own = (schema.metadata or {}).get(SPARK_SCHEMA)
-    fields = {field["name"]: T.StructField.fromJson(field) for field in json.loads(own)["fields"]} if own else {}
-    return fields if list(fields) == schema.names else {}
+def _merged(schemas: Sequence[pa.Schema], names: Sequence[str], title: str) -> pa.Schema:
+    """Each column in the widest of its types."""
+    merged = []
+    for name in names:
+        found = [field for schema in schemas for field in schema if field.name == name and field.type != pa.null()]
+        kinds = [pa.schema({name: kind}) for kind in dict.fromkeys(readable(field.type) for field in found)]
+        try:
+            widest = pa.unify_schemas(kinds or [pa.schema({name: pa.string()})], promote_options="permissive")
+        except pa.ArrowException as error:
+            raise InputError(f"The files of {title} differ in their types ({error}). Give all one schema.") from None
+        merged.append(widest.field(0).with_metadata(found[0].metadata or {}) if len(kinds) == 1 else widest.field(0))
+    return pa.schema(merged)
 
 
-def spark_fields(schema: pa.Schema) -> dict[str, T.DataType | None]:
-    """Each column's type in Spark, or None if it has to be converted first."""
-    if own := written_by_spark(schema):
-        return {name: field.dataType for name, field in own.items()}
-    return {
-        field.name: from_arrow_type(stored, prefer_timestamp_ntz=True) if stored == readable(field.type) else None
-        for field in schema
-        for stored in [readable(field.type, convert=False)]
-    }
+def _typed(partitions: list[dict[str, str | None]]) -> pa.Table:
+    """A row for each file. Its folders' values are integers or dates only where all are written just so."""
 
+    def typed(texts: pa.Array) -> pa.Array:
+        for kind in (pa.int32(), pa.int64(), pa.date32()):
+            with suppress(pa.ArrowInvalid):
+                if texts.cast(kind).cast(pa.string()).equals(texts):
+                    return texts.cast(kind)
+        return texts
 
-def readable(kind: pa.DataType, *, convert: bool = True) -> pa.DataType:
-    """The nearest type that Spark reads. Without `convert`, only drop the distinctions that Parquet does not store."""
-    types = pa.types
-    if types.is_dictionary(kind):
-        return readable(kind.value_type, convert=convert)
-    if types.is_map(kind):
-        return pa.map_(readable(kind.key_type, convert=convert), readable(kind.item_type, convert=convert))
-    if types.is_struct(kind):
-        return pa.struct([(member.name, readable(member.type, convert=convert)) for member in kind])
-    if types.is_nested(kind):
-        return pa.list_(readable(kind.value_type, convert=convert))
-    if kind in (pa.large_string(), pa.string_view()):
-        return pa.string()
-    if kind in (pa.large_binary(), pa.binary_view()) or types.is_fixed_size_binary(kind):
-        return pa.binary()
-    if not convert:
-        return kind
-    if kind == pa.uuid() or types.is_time(kind) or types.is_null(kind):
-        return pa.string()
-    if isinstance(kind, pa.BaseExtensionType):
-        return readable(kind.storage_type)
-    if types.is_timestamp(kind):
-        return pa.timestamp("us", kind.tz and "UTC")
-    if types.is_decimal(kind):
-        return pa.decimal128(kind.precision, kind.scale) if kind.precision <= 38 else pa.float64()
-    return pa.int64() if types.is_duration(kind) else _WIDER.get(kind, kind)
-
-
-_WIDER = {
-    pa.float16(): pa.float32(),
-    pa.uint8(): pa.int16(),
-    pa.uint16(): pa.int32(),
-    pa.uint32(): pa.int64(),
-    pa.uint64(): pa.decimal128(20, 0),
-    pa.date64(): pa.date32(),
-}
-
-
-def write_readable(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path) -> None:
-    """Write the batches' columns of `schema` as Parquet that Spark reads. A column that a batch lacks is null."""
-    with pq.ParquetWriter(path, schema, use_dictionary=False, write_statistics=False) as writer:
-        for batch in batches:
-            columns = [
-                _converted(batch[field.name], field.type)
-                if field.name in batch.schema.names
-                else pa.nulls(len(batch), field.type)
-                for field in schema
-            ]
-            writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=schema))
-
-
-def _converted(values: pa.Array, kind: pa.DataType) -> pa.Array:
-    if values.type == pa.uuid():
-        return pa.array([value and str(value) for value in values.to_pylist()], kind)
-    if isinstance(values, pa.ExtensionArray):
-        values = values.storage
-    return values.cast(kind, safe=False)  # every cast widens, but for nanoseconds
+    names = dict.fromkeys(chain.from_iterable(partitions))
+    return pa.table({name: typed(pa.array([own.get(name) for own in partitions], pa.string())) for name in names})

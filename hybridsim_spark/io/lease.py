@@ -13,11 +13,9 @@ import uuid
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from py4j.protocol import Py4JError
-
 from hybridsim_spark.core.errors import RunError
 from hybridsim_spark.io.published import PREFIX
-from hybridsim_spark.io.store import Location
+from hybridsim_spark.runtime.locations import Location
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +65,7 @@ class Lease:
 
         def beat() -> None:
             while not stop.wait(BEAT_SECONDS):
-                with suppress(Py4JError):  # the next beat may get through
+                with suppress(Exception):  # the next beat may get through
                     pulse.write(str(time.time_ns()))
 
         thread = threading.Thread(target=beat, daemon=True)
@@ -107,5 +105,5 @@ def _reading(pulse: Location) -> bytes | None:
         return None
     try:
         return pulse.read()
-    except Py4JError:
+    except Exception:
         return str(time.time_ns()).encode()  # it changed or went as it was read, which is a sign of life

@@ -1,31 +1,42 @@
 """Which files an input is made of, and their format."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from itertools import chain
 from pathlib import PurePosixPath
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from pyspark.sql import SparkSession
-
 from hybridsim_spark.core.errors import InputError
-from hybridsim_spark.io.store import Location
-from hybridsim_spark.runtime.spark.stages import literal
+from hybridsim_spark.io.decoding import CODECS
+from hybridsim_spark.runtime.locations import Location
+from hybridsim_spark.runtime.runner import Runner
 
-COMPRESSED = {".gz", ".bz2", ".zst", ".lz4", ".snappy", ".deflate"}
 SUFFIXES = {
-    "Parquet": ".parquet .pq", "ORC": ".orc", "JSON": ".json .jsonl .ndjson", "text": ".csv .tsv .txt",
-    "spreadsheet": ".xlsx .xlsm .xls .ods", "Avro": ".avro", "Arrow": ".arrow .feather", "Lance": ".lance",
+    "Parquet": ".parquet .pq",
+    "ORC": ".orc",
+    "JSON": ".json .jsonl .ndjson",
+    "text": ".csv .tsv .txt",
+    "spreadsheet": ".xlsx .xlsm .xls .ods",
+    "Avro": ".avro",
+    "Arrow": ".arrow .feather",
+    "Lance": ".lance",
     "an archive": ".zip .tar .tgz .7z .xz",
-}  # fmt: skip
+}
 FORMATS = {suffix: kind for kind, suffixes in SUFFIXES.items() for suffix in suffixes.split()}
 MAGIC = {
-    b"PAR1": "Parquet", b"ORC": "ORC", b"PK\x03\x04": "an archive",
-    b"Obj\x01": "Avro", b"ARROW1": "Arrow", b"SQLite f": "SQLite",
-}  # fmt: skip
+    b"PAR1": "Parquet",
+    b"ORC": "ORC",
+    b"PK\x03\x04": "an archive",
+    b"Obj\x01": "Avro",
+    b"ARROW1": "Arrow",
+    b"SQLite f": "SQLite",
+}
 READABLE = ("Parquet", "ORC", "JSON", "text", "spreadsheet")
-DELTA_LOG = "_delta_log"
+DELTA_LOG, STREAM_LOG = "_delta_log", "_spark_metadata"
 # Such a table's folder also holds rows that were deleted or never committed.
 TABLE_MARKS = {
     "Hudi": r"/\.hoodie$",
@@ -49,22 +60,21 @@ class Listing:
     entries: list[Entry]  # the data files
 
     @classmethod
-    def of(cls, spark: SparkSession, path: str) -> "Listing":
-        roots = locate(spark, path)
+    def of(cls, runner: Runner, path: str) -> "Listing":
+        roots = matches(runner, path)
         if len(roots) == 1 and (roots[0] / DELTA_LOG).exists():
             return cls(path, "Delta", roots, [])
-        named = roots[0].url == Location.of(spark, path).url
+        named = roots[0].url == runner.locate(path).url
         entries = [entry for root in roots for entry in _walk(root, named=named)]
         if not named or entries[0].size is None:  # whoever names one file means that file
             _refuse_tables(path, roots[0], [entry.location for entry in entries])
         files = [entry for entry in entries if entry.size is not None]
-        if named and any(entry.location.name == "_spark_metadata" for entry in entries):  # a stream's committed files
-            committed = {
-                unquote(file).rpartition("/")[2] for file in spark.read.text(literal(roots[0].url)).inputFiles()
-            }
+        if named and any(entry.location.name == STREAM_LOG for entry in entries):
+            committed = _committed(roots[0] / STREAM_LOG)
             files = [file for file in files if file.location.name in committed]
         files = _filled(files, path)
-        return cls(path, _format([file.location for file in files], path), roots, files)
+        shown = [root for root in roots if named or not _hidden(root.name)]
+        return cls(path, _format([file.location for file in files], path), shown, files)
 
     @property
     def files(self) -> list[Location]:
@@ -88,18 +98,41 @@ def _partition(folder: str) -> tuple[str, str | None]:
     return unquote(name), None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
 
 
-def locate(spark: SparkSession, path: str) -> list[Location]:
+def matches(runner: Runner, path: str) -> list[Location]:
     """Return what a path or a glob matches."""
-    given = Location.of(spark, path)
+    given = runner.locate(path)
     if not given.exists():
-        # Braces may span folders, as in {a/x,b/y}.
-        patterns = spark._jvm.org.apache.hadoop.fs.GlobExpander.expand(given.url)  # type: ignore[union-attr]
-        if found := [match for pattern in patterns for match in Location.of(spark, pattern).matches()]:
+        if found := [match for pattern in _without_braces(path) for match in _globbed(runner.locate(pattern))]:
             return found
         raise InputError(f"{path} does not exist. Check the path (it was taken as {given}).")
     if _hidden(given.name) and not given.is_folder():
         raise InputError(f'Spark skips {path}, as its name starts with "{given.name[0]}". Rename the file.')
     return [given]
+
+
+def _without_braces(pattern: str) -> list[str]:
+    """Spell out a glob's alternatives, which may span folders, as in {a/x,b/y}."""
+    if not (braces := re.search(r"(?<!\\)\{([^{}]*)\}", pattern)):
+        return [pattern]
+    choices = (pattern[: braces.start()] + choice + pattern[braces.end() :] for choice in braces[1].split(","))
+    return list(dict.fromkeys(chain.from_iterable(map(_without_braces, choices))))
+
+
+def _globbed(pattern: Location) -> list[Location]:
+    """Expand a glob of Hadoop's syntax, a folder at a time. Hadoop's own expansion fails at any name with a colon."""
+    if pattern.exists():
+        return [pattern]
+    folders = _globbed(pattern.parent) if pattern.parent else []
+    if not re.search(r"[*?\[\\]", pattern.name):
+        return [child for folder in folders if (child := folder / pattern.name).exists()]
+    name = re.sub(r"\\(.)", r"[\1]", pattern.name.replace("[^", "[!"))
+    return [child for folder in folders for child in folder.children() if fnmatchcase(child.name, name)]
+
+
+def _committed(log: Location) -> set[str]:
+    """The names of the files that a stream has committed. Each of its logs has a version, and then a line for each."""
+    lines = (line for batch in log.children() if not _hidden(batch.name) for line in batch.read().splitlines()[1:])
+    return {unquote(json.loads(line)["path"]).rpartition("/")[2] for line in lines}
 
 
 def _hidden(name: str) -> bool:
@@ -163,7 +196,7 @@ def _format(files: list[Location], path: str) -> str:
     """Go by the files' extension, or where that says nothing, by their first bytes."""
     examples = {}
     for file in files:
-        suffixes = [suffix for suffix in PurePosixPath(file.name.lower()).suffixes if suffix not in COMPRESSED]
+        suffixes = [suffix for suffix in PurePosixPath(file.name.lower()).suffixes if suffix not in CODECS]
         examples[FORMATS.get(suffixes[-1] if suffixes else "")] = file
     if len(examples) > 1:
         listed = ", ".join(map(str, examples.values()))

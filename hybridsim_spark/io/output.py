@@ -15,7 +15,7 @@ from typing import Any
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.io.lease import Lease
 from hybridsim_spark.io.published import JOURNAL, STAGING
-from hybridsim_spark.io.store import Location
+from hybridsim_spark.runtime.locations import Location
 
 log = logging.getLogger(__name__)
 
@@ -141,7 +141,7 @@ def _renames(run: Location, folder: Location, old: Sequence[str]) -> list[tuple[
     new = sorted((run / STAGING).children(), key=lambda entry: entry.name == REPORT)
     steps = [(folder / name, run / f"old-{name}") for name in (REPORT, *old) if (folder / name).exists()]
     steps += [(run / "clearing", run / "cleared"), *((entry, folder / entry.name) for entry in new)]
-    return [(source, target) for source, target in steps if source.local and target.local]  # resolved beforehand
+    return steps
 
 
 def _swap(run: Location, folder: Location) -> None:

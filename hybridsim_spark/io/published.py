@@ -1,13 +1,12 @@
-"""Finding a part of a result while a run replaces it, or after one has died doing so. No Spark is needed."""
+"""Finding a part of a result while a run replaces it, or after one has died doing so."""
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
-if TYPE_CHECKING:
-    from hybridsim_spark.io.store import Location
+from hybridsim_spark.runtime.locations import Location
 
-P = TypeVar("P", Path, "Location")
+P = TypeVar("P", Path, Location)
 
 PREFIX = "_hybridsim-"  # of a run's own folder
 STAGING, JOURNAL = "new", "journal"  # in it

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from hybridsim_spark.core.columns import END_NAMES, find, find_ends, no_column, plain
+from hybridsim_spark.core.columns import END_NAMES, find, find_ends, find_root, no_column, plain
 from hybridsim_spark.core.errors import InputError
 
 DELIMITERS = ("\t", ",", ";", "|")
@@ -48,6 +48,11 @@ class Wanted:
         if self.kind == "ids" and len(header) == 1:
             return (header[0],)
         return (find((self.keys_in(header) or self.keys)[0], header, table),)
+
+    def used_in(self, header: Sequence[str], table: str) -> list[str]:
+        """All the columns to read, as a table with named columns spells them."""
+        others = [find_root(name, header, table) for name in self.others]
+        return list(dict.fromkeys([*self.find_keys(header, table), *others, *self.rest_of(header)]))
 
     def rest_of(self, header: Sequence[str]) -> list[str]:
         """The further columns to keep. One without a name of its own cannot be referred to."""

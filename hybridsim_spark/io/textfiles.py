@@ -1,4 +1,4 @@
-"""CSV, TSV, edge lists, JSON and spreadsheets into one Parquet file. DuckDB parses them, and spills to disk.
+"""CSV, TSV, edge lists, JSON and spreadsheets as Arrow batches. DuckDB parses them, and spills to disk.
 
 Spark's and Arrow's CSV readers cannot serve: they let a stray quote join two rows into one.
 """
@@ -18,7 +18,6 @@ import pyarrow as pa
 from hybridsim_spark.core.columns import find_root, plain
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.io.cells import TextColumn
-from hybridsim_spark.io.columnar import readable, write_readable
 from hybridsim_spark.io.decoding import decoded, sheet_as_csv
 from hybridsim_spark.io.listing import nothing_in
 from hybridsim_spark.io.records import HEAD_LINES, SPACES, TextLayout, Wanted
@@ -76,8 +75,8 @@ class TextTable(AbstractContextManager["TextTable"]):
             else:
                 self._add_delimited(text, file)
 
-    def write(self, path: Path, typed: dict[str, bool]) -> None:
-        """Give the columns their types, and write them as Parquet."""
+    def batches(self, typed: dict[str, bool]) -> pa.RecordBatchReader:
+        """Give the columns their types, and their users' names."""
         for name in self.wanted.others if self._json_keys else ():
             root = find_root(name, list(self._json_keys.values()), self.title)
             if plain(root) != plain(name) and not self._one(f"select count({self._column(name)}) from cells"):
@@ -94,9 +93,8 @@ class TextTable(AbstractContextManager["TextTable"]):
         lengths = " + ".join(f"coalesce(avg(strlen({column})), 0)" for column in self._columns.values())
         rows = int(self._one(f"select {BATCH_BYTES} / (16 + {lengths}) from cells")) + 1
         batches = self._db.sql(f"select {', '.join(values)} from cells").to_arrow_reader(rows)
-        schema = pa.schema(zip(self._columns, map(readable, batches.schema.types), strict=True))
-        # Spark 3.5 cannot decode all the lists that DuckDB's own Parquet writer makes.
-        write_readable((batch.rename_columns(schema.names) for batch in batches), schema, path)
+        schema = pa.schema(zip(self._columns, batches.schema.types, strict=True))
+        return pa.RecordBatchReader.from_batches(schema, (batch.rename_columns(schema.names) for batch in batches))
 
     def _add_delimited(self, text: TextIO, file: str) -> None:
         layout = TextLayout.of(list(islice(iter(text.readline, ""), HEAD_LINES)), file, self.wanted)

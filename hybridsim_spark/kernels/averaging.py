@@ -45,9 +45,15 @@ def _hold(strip: Floats, unit: float, most: float, held: Floats, first: int) -> 
 
 @kernel
 def _blend(
-    scores: Floats, neighbours: SparseRows, own: float, mean: float, relative: float, absolute: float, first: int,
+    scores: Floats,
+    neighbours: SparseRows,
+    own: float,
+    mean: float,
+    relative: float,
+    absolute: float,
+    first: int,
     out: Floats,
-) -> None:  # fmt: skip
+) -> None:
     bounds, columns, shares = neighbours
     for row in range(len(out)):
         total = like(load(scores, (first + row) * WIDTH, WIDTH), out) * own

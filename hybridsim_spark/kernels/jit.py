@@ -21,10 +21,10 @@ from hybridsim_spark.core.cache import cache_folder
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """Compile on first use, and keep the machine code on disk where there is a place for it."""
+    """Compile on first use, and keep the machine code on disk where there is a place for it. Threads may share it."""
     if copy := _source_copy(function.__module__):
         function.__code__ = function.__code__.replace(co_filename=str(copy))
-    return numba.njit(cache=bool(copy), error_model="numpy", **options)(function)
+    return numba.njit(cache=bool(copy), error_model="numpy", nogil=True, **options)(function)
 
 
 def reassociating(function: Callable[..., Any]) -> Callable[..., Any]:

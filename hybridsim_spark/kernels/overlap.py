@@ -150,9 +150,18 @@ def _score_rows(
 
 @kernel
 def _score_pairs(
-    queries: SparseRows, query_squares: Floats, query_rows: Ints, rows: SparseRows, squares: Floats,
-    neighbours: SparseRows, targets: Ints, kind: int, loaded: LaneTable, own: Floats, means: Floats,
-) -> None:  # fmt: skip
+    queries: SparseRows,
+    query_squares: Floats,
+    query_rows: Ints,
+    rows: SparseRows,
+    squares: Floats,
+    neighbours: SparseRows,
+    targets: Ints,
+    kind: int,
+    loaded: LaneTable,
+    own: Floats,
+    means: Floats,
+) -> None:
     """Load each target with its neighbours once, for all the queries that are paired with it."""
     members, shares, scores = np.empty(NARROW, np.int32), np.zeros(NARROW), np.empty(NARROW)
     start = 0

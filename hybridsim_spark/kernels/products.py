@@ -209,9 +209,14 @@ def _average(rows: Floats, scales: Floats, shares: SparseRows, target: int, mean
 
 @reassociating
 def dense_pair_means(
-    queries: Floats, query_scales: Floats, query_rows: Ints, rows: Floats, scales: Floats, shares: SparseRows,
+    queries: Floats,
+    query_scales: Floats,
+    query_rows: Ints,
+    rows: Floats,
+    scales: Floats,
+    shares: SparseRows,
     targets: Ints,
-) -> Floats:  # fmt: skip
+) -> Floats:
     """Like `sparse_pair_means`, in float64, for rows that are each multiplied by a scale."""
     width = rows.shape[1]
     out, own, mean = np.empty((2, len(targets))), np.empty(width), np.empty(width)

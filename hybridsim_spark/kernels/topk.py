@@ -107,9 +107,16 @@ def allowed(sources: Roles, rows: Ints, targets: Roles, target_rows: Ints) -> Fl
 
 @kernel
 def push_strip(
-    strip: Floats, first_query: int, count: int, queries: Roles, query_heaps: Heaps,
-    first_target: int, targets: Roles, target_heaps: Heaps, triangle: bool,
-) -> None:  # fmt: skip
+    strip: Floats,
+    first_query: int,
+    count: int,
+    queries: Roles,
+    query_heaps: Heaps,
+    first_target: int,
+    targets: Roles,
+    target_heaps: Heaps,
+    triangle: bool,
+) -> None:
     """Push a (targets, queries) strip, whose first `count` columns are real, onto the heaps of both sides.
 
     With `triangle` the two sides are one, and a pair counts only where its target comes after its query.

@@ -110,6 +110,8 @@ def _from_file(path: str) -> tuple[str, Floats]:
 
 
 class _Aligner(Scorer):
+    holds_gil = True  # each pair is a call from Python
+
     def __init__(self, alphabet: str, table: Floats, gaps: tuple[int, int]) -> None:
         self.alphabet, self.table, self.gaps = alphabet, table, gaps
         self.largest = float(abs(table).max())

@@ -1,7 +1,7 @@
 """The measure that `auto` stands for."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,14 +9,12 @@ import pyarrow.compute as pc
 
 from hybridsim_spark.core.columns import plain
 from hybridsim_spark.core.settings import convert
+from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.measures.base import Form, Source, lengths_of
 from hybridsim_spark.measures.features import TEXT_OPTIONS
 from hybridsim_spark.measures.integers import meaning_of_lists
 from hybridsim_spark.measures.text import Tokeniser
-
-if TYPE_CHECKING:
-    from hybridsim_spark.graph.corpus import Corpus
 
 BY_FORM = {
     Form.TEXT: "tfidf",
@@ -30,7 +28,7 @@ TOKENISED_ROWS, COUNTED_ROWS = 500, 50_000
 PROSE_WORDS = 8  # a column with more words than this on average is no category, however its values repeat
 
 
-def automatic(source: Source, options: Mapping[str, Any], corpus: "Corpus") -> tuple[str, dict[str, Any]]:
+def automatic(source: Source, options: Mapping[str, Any], corpus: Corpus) -> tuple[str, dict[str, Any]]:
     """Return the measure's name, and any options that were decided with it."""
     if source.form is Form.INTEGERS:
         lists = str(options.get("lists") or "auto").strip().lower()
@@ -44,7 +42,7 @@ def automatic(source: Source, options: Mapping[str, Any], corpus: "Corpus") -> t
         return "mixed", {}
     if options.keys() & {*TEXT_OPTIONS, "tf", "idf"}:
         return "tfidf", {}
-    return "tfidf" if corpus.tasks.call("look at the texts", _any_text, corpus.vertices, source.names) else "mixed", {}
+    return "tfidf" if corpus.runner.call("look at the texts", _any_text, corpus.vertices, source.names) else "mixed", {}
 
 
 def is_marked(column: str, options: Mapping[str, Any]) -> bool:

@@ -6,7 +6,7 @@
     encode    applies them to some parsed rows
     scorer    compares encoded rows
 
-Only `settled` and `fit` may use Spark, so a fitted measure can encode a new item without it.
+Only `settled` and `fit` may run stages, so a fitted measure can encode a new item without a runner.
 """
 
 import enum
@@ -15,7 +15,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -25,11 +25,9 @@ from hybridsim_spark.core.arrays import Flags, Floats, Ints
 from hybridsim_spark.core.arrow import is_text
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.settings import Checked, setting
+from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.measures.scorer import Content, Scorer
 from hybridsim_spark.runtime.storage import StoredTable
-
-if TYPE_CHECKING:
-    from hybridsim_spark.graph.corpus import Corpus
 
 LARGEST_NUMBER = 1e150  # whose square is still finite
 NULL_UNDER_DISTANCE = "is null, and a distance to nothing is not defined. Fill it in, or drop the vertex"
@@ -173,10 +171,10 @@ class Measure(Checked, ABC):
     hashable: ClassVar[bool] = False  # does it work with lsh?
     reads_neighbors: ClassVar[bool] = False  # is a vertex's content the list of its neighbours' ids?
 
-    def settled(self, source: Source, corpus: "Corpus") -> "Measure":
+    def settled(self, source: Source, corpus: Corpus) -> "Measure":
         """Return the measure with all decided that depends on the table, in fields of plain data.
 
-        An option that is a DataFrame is there for `fit` alone.
+        An option that is a dataset is there for `fit` alone.
         """
         return self
 
@@ -184,7 +182,7 @@ class Measure(Checked, ABC):
     def parse(self, cells: Cells) -> Parsed: ...
 
     @abstractmethod
-    def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
+    def fit(self, survey: Survey, corpus: Corpus, earlier: Statistics | None) -> Statistics:
         """With `earlier` statistics, a content that was in that table must keep its scores."""
 
     def encoder(self, statistics: Statistics) -> Callable[[pa.RecordBatch], pa.RecordBatch] | None:

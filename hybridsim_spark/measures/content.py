@@ -3,25 +3,23 @@
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hybridsim_spark.core.columns import plain
 from hybridsim_spark.core.errors import InputError, suggest
 from hybridsim_spark.core.settings import ContentField, Settings, convert
+from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.measures.automatic import automatic, is_marked
 from hybridsim_spark.measures.base import Form, Measure, Source
 from hybridsim_spark.measures.features import TEXT_OPTIONS
 from hybridsim_spark.measures.fitting import DETACHED, Fitted, NoContentError, fit
 from hybridsim_spark.measures.names import MEASURES, kind_of, make, options_of, title_of
 
-if TYPE_CHECKING:
-    from hybridsim_spark.graph.corpus import Corpus
-
 log = logging.getLogger(__name__)
 
 
 def build(settings: Settings) -> list[Measure]:
-    """Make the measures that are not `auto`, and refuse bad settings. This needs neither data nor Spark."""
+    """Make the measures that are not `auto`, and refuse bad settings. This needs no data."""
     fields = _counted(settings.content_fields)
     if settings.measure == "auto" and not any(field.names for field in fields):
         raise InputError("Name the column that holds the vertices' content with --content.")
@@ -64,7 +62,7 @@ def table_options(settings: Settings) -> dict[str, tuple[str, ...]]:
     return {key: columns for key in settings.options if (columns := tables.get(key.rpartition(".")[2]))}
 
 
-def fit_content(corpus: "Corpus", earlier: tuple[Fitted, ...] | None = None) -> tuple[Fitted, ...]:
+def fit_content(corpus: Corpus, earlier: tuple[Fitted, ...] | None = None) -> tuple[Fitted, ...]:
     """Fit each field. One that is among the `earlier` fields of the same settings keeps its measure and statistics."""
     settings, waiting, plans = corpus.settings, list(earlier or ()), []
     fields = _fields(corpus)
@@ -128,7 +126,7 @@ def _named(field: ContentField, settings: Settings) -> Any:
     return settings.measure if field.measure is None else field.measure
 
 
-def _fields(corpus: "Corpus") -> list[ContentField]:
+def _fields(corpus: Corpus) -> list[ContentField]:
     """Columns without weights are one field, unless their measure cannot take them together."""
     first, *others = _counted(corpus.settings.content_fields)
     if len(first.names) > 1 and _source(first, corpus).form is Form.OTHER:
@@ -138,8 +136,8 @@ def _fields(corpus: "Corpus") -> list[ContentField]:
     return [first, *others]
 
 
-def _source(field: ContentField, corpus: "Corpus") -> Source:
-    names = tuple(dict.fromkeys(map(corpus.vertices.name_of, field.columns)))
+def _source(field: ContentField, corpus: Corpus) -> Source:
+    names = corpus.vertices.names_of(field.columns)
     return Source(names, Form.of(list(map(corpus.vertices.type_of, names))))
 
 
@@ -193,10 +191,10 @@ def _require_options_taken(
             )
 
 
-def _require_form(measure: Measure, source: Source, corpus: "Corpus") -> None:
+def _require_form(measure: Measure, source: Source, corpus: Corpus) -> None:
     if source.form not in measure.forms:
         fitting = [name for name, kind in MEASURES.items() if source.form in kind.forms and Form.NONE not in kind.forms]
-        columns = ", ".join(f'"{name}" ({corpus.numbering.type_of(name).simpleString()})' for name in source.names)
+        columns = ", ".join(f'"{name}" ({corpus.vertices.type_of(name)})' for name in source.names)
         raise InputError(
             f"{title_of(measure)} cannot compare {source.form.value}: {columns}. "
             f"Measures that can: {', '.join(fitting)}."

@@ -3,17 +3,19 @@
 import importlib
 import pickle
 import sys
+import threading
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import cloudpickle
 import numpy as np
 import pyarrow as pa
 
 from hybridsim_spark.core.arrays import Floats, Ints
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.settings import setting
+from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.measures.base import (
     NULL_UNDER_DISTANCE,
     Cells,
@@ -30,9 +32,6 @@ from hybridsim_spark.measures.features import ml_as_lists
 from hybridsim_spark.measures.pairwise import Pairwise
 from hybridsim_spark.measures.scorer import Content, Scorer
 from hybridsim_spark.runtime.storage import StoredTable
-
-if TYPE_CHECKING:
-    from hybridsim_spark.graph.corpus import Corpus
 
 SYMMETRY_SAMPLE = 4
 
@@ -82,7 +81,7 @@ class Custom(Measure):
             raise InputError(f"The measure {own!r} is no name, no function, and has no method scores(left, right).")
         object.__setattr__(self, "distance", self.distance or bool(getattr(own, "distance", False)))
 
-    def settled(self, source: Source, corpus: "Corpus") -> "Custom":
+    def settled(self, source: Source, corpus: Corpus) -> "Custom":
         if isinstance(self.own, str):
             return self
         return replace(self, own=Pickled(name_of(self.own), _pickled_with_its_module(self.own)))
@@ -99,9 +98,9 @@ class Custom(Measure):
         rows = pa.record_batch({"id": cells.ids, "value": values, "filled": (lengths > 0) | self.distance})
         return Parsed(rows, lengths, 4)
 
-    def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
+    def fit(self, survey: Survey, corpus: Corpus, earlier: Statistics | None) -> Statistics:
         statistics = Statistics({"columns": len(survey.source.names)})
-        corpus.tasks.call("try the measure", self.scorer(statistics).require_symmetry, survey.rows)
+        corpus.runner.call("try the measure", self.scorer(statistics).require_symmetry, survey.rows)
         return statistics
 
     def scorer(self, statistics: Statistics) -> "_Batched":
@@ -114,18 +113,36 @@ class Custom(Measure):
         return load(self.own) if isinstance(self.own, str) else self.own
 
 
+class _ThreadsOwn(threading.local):
+    """Each thread unpickles a copy of its own, since a user's object may keep state. Only the pickle travels."""
+
+    def __init__(self, pickled: bytes) -> None:
+        self.pickled = pickled
+
+    def get(self) -> Any:
+        if not hasattr(self, "copy"):
+            self.copy = pickle.loads(self.pickled)
+        return self.copy
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _ThreadsOwn, (self.pickled,)
+
+
 class _Batched(Scorer):
     """An object's `scores`."""
+
+    holds_gil = True
 
     def __init__(self, measure: Custom, own: Any, several: bool) -> None:
         self.distance, self.several = measure.distance, several
         self.limits = (0 if measure.as_similarity else -np.inf, 1 + 1e-9 if measure.as_distance else np.inf)
         self.nanoseconds = float(getattr(own, "nanoseconds", 1000))
-        self.pickled = measure.own.data if isinstance(measure.own, Pickled) else _pickled_with_its_module(own)
+        pickled = measure.own.data if isinstance(measure.own, Pickled) else _pickled_with_its_module(own)
+        self._own = _ThreadsOwn(pickled)
 
-    @cached_property
+    @property
     def own(self) -> Any:
-        return pickle.loads(self.pickled)
+        return self._own.get()
 
     def pack(self, rows: pa.RecordBatch) -> Content:
         values = rows["value"].to_pylist()
@@ -182,13 +199,12 @@ class _Function(_Batched, Pairwise):
         return scores
 
     def _scores(self, left: list[Any], right: list[Any]) -> Any:
-        return [[self.own(a, b) for b in right] for a in left]
+        function = self.own
+        return [[function(a, b) for b in right] for a in left]
 
 
 def _pickled_with_its_module(own: Any) -> bytes:
     """Executors have installed libraries, but not the user's loose file: its code travels in the pickle."""
-    from pyspark import cloudpickle
-
     module = sys.modules.get(getattr(own, "__module__", ""))
     path = Path(getattr(module, "__file__", None) or "")
     if not module or path.suffix != ".py" or {"site-packages", "dist-packages"} & set(path.parts):

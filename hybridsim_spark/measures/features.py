@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from hybridsim_spark.core.arrays import Floats, Ints, offsets, positions_in
-from hybridsim_spark.core.arrow import flatten, lists
+from hybridsim_spark.core.arrow import NUMBER, entries_of, flatten, lists
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.hashing import hashed
 from hybridsim_spark.core.settings import setting
+from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.measures import vocabulary
@@ -26,12 +27,8 @@ from hybridsim_spark.measures.scorer import Space
 from hybridsim_spark.measures.text import Tokeniser, language_of, stop_words_of
 from hybridsim_spark.runtime.storage import Part, StoredTable
 
-if TYPE_CHECKING:
-    from hybridsim_spark.graph.corpus import Corpus
-
 TEXT_OPTIONS = ("separator", "shingles", "ngrams", "fold_accents", "stop_words")
-_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
-PRINTED_VECTOR = rf"^\s*([\w.]*[(\[{{<]+\s*)?{_NUMBER}([,;|\s]+{_NUMBER})+\s*([)\]}}>][^\n]{{0,30}})?\s*$"
+PRINTED_VECTOR = rf"^\s*([\w.]*[(\[{{<]+\s*)?{NUMBER}([,;|\s]+{NUMBER})+\s*([)\]}}>][^\n]{{0,30}})?\s*$"
 
 TF: dict[str, Callable[[Floats], Floats]] = {
     "raw": lambda f: f,
@@ -93,7 +90,7 @@ class TokenMeasure(Measure):
         """What choosing this measure says of a list of integers."""
         return "either" if self.takes_weights else "tokens"
 
-    def settled(self, source: Source, corpus: "Corpus") -> "TokenMeasure":
+    def settled(self, source: Source, corpus: Corpus) -> "TokenMeasure":
         form = source.form
         if form not in (Form.TEXT, Form.TEXTS) and (self._tokeniser() != Tokeniser() or self.stop_words):
             raise InputError(
@@ -105,7 +102,7 @@ class TokenMeasure(Measure):
             meaning = meaning_of_lists(corpus, source.names[0], self.expects)
         dense = form in (Form.VECTOR, Form.NUMBERS) or (form is Form.INTEGERS and meaning == "vector")
         if form is Form.ML_VECTOR:
-            dense = corpus.tasks.call("look for sparse vectors", _all_dense, corpus.vertices, source.names[0])
+            dense = corpus.runner.call("look for sparse vectors", _all_dense, corpus.vertices, source.names[0])
         stop_list = tuple(sorted(stop_words_of(self.stop_words))) if self.stop_words else ()
         return replace(self, lists=meaning, dense=dense and self.takes_dense, stop_list=stop_list)
 
@@ -140,7 +137,7 @@ class TokenMeasure(Measure):
             {"negative": int((values < 0).sum()), "printed": self._printed_vectors(cells)},
         )
 
-    def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
+    def fit(self, survey: Survey, corpus: Corpus, earlier: Statistics | None) -> Statistics:
         if survey.sums.get("printed", 0) > (survey.size - survey.empty) / 2:
             raise InputError(
                 f"{survey.source.title} is text that holds lists of numbers, which would be compared as words. "
@@ -157,7 +154,9 @@ class TokenMeasure(Measure):
         tables = {} if survey.vocabulary is None else {"vocabulary": survey.vocabulary}
         if earlier and self.reweighs:
             known = Weighting(self, earlier), Weighting(self, Statistics(values, tables))
-            tables = {"vocabulary": StoredTable.of([corpus.tasks.call("keep the weights", _with_kept_factors, *known)])}
+            tables = {
+                "vocabulary": StoredTable.of([corpus.runner.call("keep the weights", _with_kept_factors, *known)])
+            }
         return Statistics(values, tables)
 
     def space(self, statistics: Statistics) -> Space:
@@ -210,7 +209,7 @@ class TokenMeasure(Measure):
         if self.is_distance:
             cells.refuse(column.is_null(), NULL_UNDER_DISTANCE)
         if form is Form.MAP:
-            pairs = column.cast(pa.list_(pa.struct([column.type.key_field, column.type.item_field])))
+            pairs = entries_of(column)
             keys, weights = pairs.flatten().flatten()
             return Entries(_bounds(pairs), keys, _floats(weights))
         if form is Form.ML_VECTOR:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ import pyarrow as pa
 from hybridsim_spark.core.arrays import Ints, numbers_in, offsets
 from hybridsim_spark.core.arrow import lists
 from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.graph.edges import Edges, edge_blocks
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.measures import vocabulary
@@ -20,13 +21,11 @@ from hybridsim_spark.measures.base import Cells, Measure, Parsed, Source, Statis
 from hybridsim_spark.measures.pairwise import Nearness, Remoteness
 from hybridsim_spark.measures.scorer import Scorer
 from hybridsim_spark.runtime.blocks import sort_tasks
+from hybridsim_spark.runtime.stages import OwnBlock
 from hybridsim_spark.runtime.storage import Part, StoredTable
 
-if TYPE_CHECKING:
-    from hybridsim_spark.graph.corpus import Corpus
-
 MOST_CONTENT_BYTES = 16 * 2**20  # of one vertex, once parsed
-DETACHED = "a DataFrame"  # stands in a fitted measure for an option that was one
+DETACHED = "a table"  # stands in a fitted measure for an option that was one
 
 
 class NoContentError(InputError):
@@ -54,7 +53,7 @@ class Fitted:
         return Remoteness(scorer) if self.measure.as_distance else scorer
 
     def encode(self, cells: Cells) -> pa.RecordBatch:
-        """Return the rows that new items would have. It needs no Spark."""
+        """Return the rows that new items would have. It runs no stage."""
         parsed, encoder = parse(self.measure, cells).rows, self.measure.encoder(self.statistics)
         return _encoded(encoder, parsed) if encoder else parsed
 
@@ -69,7 +68,7 @@ def cells_of(vertices: Vertices, source: Source, numbers: Ints, edges: Edges | N
     return Cells(source, numbers, vertices.ids(numbers), [neighbors])
 
 
-def fit(given: Measure, source: Source, corpus: "Corpus", earlier: Fitted | None = None) -> Fitted:
+def fit(given: Measure, source: Source, corpus: Corpus, earlier: Fitted | None = None) -> Fitted:
     """With `earlier`, its settled measure and its statistics are kept."""
     options = {spec.name: getattr(given, spec.name) for spec in fields(given) if spec.metadata["columns"]}
     frames = {name: frame for name, frame in options.items() if frame is not None}
@@ -81,8 +80,11 @@ def fit(given: Measure, source: Source, corpus: "Corpus", earlier: Fitted | None
     with_frames = replace(measure, **frames) if frames else measure
     statistics, rows = with_frames.fit(survey, corpus, earlier.statistics if earlier else None), survey.rows
     if encoder := measure.encoder(statistics):
-        rows = StoredTable.of(corpus.tasks.run("encode the content", partial(_encode, encoder), survey.rows.parts))
-        corpus.tasks.drop(survey.rows)
+        parts = corpus.runner.map(
+            "encode the content", partial(_encode, encoder), survey.rows.parts, reads=[statistics]
+        )
+        rows = StoredTable.of(parts)
+        corpus.runner.drop(survey.rows)
     return Fitted(measure, source, statistics, rows, survey.empty, width=survey.width)
 
 
@@ -126,11 +128,13 @@ def _parse(measure: Measure, source: Source, vertices: Vertices, edges: Edges | 
     )
 
 
-def _survey(measure: Measure, source: Source, corpus: "Corpus") -> Survey:
-    tasks, size = corpus.tasks, corpus.vertices.size
+def _survey(measure: Measure, source: Source, corpus: Corpus) -> Survey:
+    runner, size = corpus.runner, corpus.vertices.size
     edges = corpus.edges if measure.reads_neighbors else None
     spans = edge_blocks(size, corpus.settings.task_bytes) if edges else corpus.blocks
-    blocks = tasks.run("parse the content", partial(_parse, measure, source, corpus.vertices, edges), spans)
+    vertices = corpus.vertices
+    reads = [vertices, OwnBlock(edges.table)] if edges else [vertices.rows, OwnBlock(vertices.order)]
+    blocks = runner.map("parse the content", partial(_parse, measure, source, vertices, edges), spans, reads=reads)
     sums: Counter[str] = Counter()
     for block in blocks:
         sums.update(block.sums)
@@ -155,9 +159,11 @@ def _survey(measure: Measure, source: Source, corpus: "Corpus") -> Survey:
     if tallies := [block.tally for block in blocks if block.tally]:
         table, limits = StoredTable.of(tallies), np.unique(np.concatenate([block.limits for block in blocks]))
         cuts = min(len(limits), sort_tasks(len(table), table.bytes))
-        ranges = list(pairwise([None, *(limits[len(limits) * i // cuts] for i in range(1, cuts)), None]))
-        merged = StoredTable.of(tasks.run("count the tokens", partial(vocabulary.merge, table), ranges))
-        tasks.drop(table)
+        limits_by_task = list(pairwise([None, *(limits[len(limits) * i // cuts] for i in range(1, cuts)), None]))
+        merged = StoredTable.of(
+            runner.map("count the tokens", partial(vocabulary.merge, table), limits_by_task, reads=[table])
+        )
+        runner.drop(table)
     return Survey(
         source,
         StoredTable.of(block.rows for block in blocks),

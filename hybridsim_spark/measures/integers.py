@@ -1,18 +1,16 @@
 """Whether a column's lists of integers are token ids or vectors."""
 
 from collections import Counter
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 
 from hybridsim_spark.core.arrays import Ints
 from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.measures.base import lengths_of
-
-if TYPE_CHECKING:
-    from hybridsim_spark.graph.corpus import Corpus
 
 Meaning = Literal["tokens", "vector"]
 Expectation = Literal["tokens", "vector", "either"]
@@ -24,8 +22,8 @@ EMBEDDING_WIDTH = 32
 LARGE_ID = 1000
 
 
-def meaning_of_lists(corpus: "Corpus", name: str, expects: Expectation) -> Meaning:
-    meaning = corpus.tasks.call("look at the lists", _decide, corpus.vertices, name, expects)
+def meaning_of_lists(corpus: Corpus, name: str, expects: Expectation) -> Meaning:
+    meaning = corpus.runner.call("look at the lists", _decide, corpus.vertices, name, expects)
     if meaning is None:
         raise InputError(
             f'The lists of integers in "{name}" could be token ids or vectors. '

@@ -4,17 +4,18 @@ import json
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy.optimize import nnls
 
-from hybridsim_spark.core.arrays import Floats, Ints, frozen, offsets
+from hybridsim_spark.core.arrays import Floats, Ints, draws, frozen, offsets, pair_keys
 from hybridsim_spark.core.arrow import joined, lists
 from hybridsim_spark.core.columns import plain
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.settings import setting
+from hybridsim_spark.graph.corpus import Corpus
+from hybridsim_spark.graph.joining import ends_of
 from hybridsim_spark.kernels import columnwise, paired
 from hybridsim_spark.measures.base import (
     NULL_UNDER_DISTANCE,
@@ -34,14 +35,10 @@ from hybridsim_spark.measures.vectors import Encoder
 from hybridsim_spark.measures.weighted_sum import TermContents
 from hybridsim_spark.runtime.storage import StoredTable
 
-if TYPE_CHECKING:
-    from hybridsim_spark.core.arrow import Batches
-    from hybridsim_spark.graph.corpus import Corpus
-    from hybridsim_spark.runtime.spark.tasks import Keyed
-
 MODEL_VERSION = 1
 SAMPLE_CELLS = 2_000_000  # examples × features that one task fits
 HELD_OUT = 5  # one example in five
+WANTED = dict.fromkeys(("true", "yes", "1", "1.0"), 0.0) | dict.fromkeys(("false", "no", "0", "0.0"), 1.0)
 ONE_KIND = "The examples must hold both similar and dissimilar pairs."
 
 
@@ -60,7 +57,7 @@ class Learned(ColumnMeasure):
         if (self.examples is None) == (self.model is None):
             raise InputError("learned needs one of the options examples (to fit a model) and model (to reuse one).")
 
-    def settled(self, source: Source, corpus: "Corpus") -> ColumnMeasure:
+    def settled(self, source: Source, corpus: Corpus) -> ColumnMeasure:
         return replace(self, categories=()) if source.form is Form.VECTOR else super().settled(source, corpus)
 
     def parse(self, cells: Cells) -> Parsed:
@@ -76,7 +73,7 @@ class Learned(ColumnMeasure):
         rows = as_records(codes=codes).append_column("numbers", lists(offsets(widths), values))
         return Parsed(rows, widths + codes.shape[1], widths=widths)
 
-    def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
+    def fit(self, survey: Survey, corpus: Corpus, earlier: Statistics | None) -> Statistics:
         names = survey.source.names
         if survey.source.form is Form.VECTOR:
             names = tuple(f"{names[0]}[{i}]" for i in range(survey.width))
@@ -87,8 +84,10 @@ class Learned(ColumnMeasure):
         elif self.model is not None:
             model = _load(self.model, features)
         else:
-            examples = self._sample(corpus, max(1000, SAMPLE_CELLS // len(features)))
-            model = corpus.tasks.run("learn the weights", partial(_learn, survey.rows), [features], examples)[0]
+            examples = pair_table(self.examples, corpus, "examples", "similar", _wanted)
+            model = corpus.runner.call(
+                "learn the weights", _learn, survey.rows, features, examples, corpus.settings.seed
+            )
         return Statistics(model, notes={key: model.get(key) for key in ("examples", "held_out_error")}, model=model)
 
     def encoder(self, statistics: Statistics) -> Encoder:
@@ -102,29 +101,32 @@ class Learned(ColumnMeasure):
         weights = np.array([feature["weight"] for feature in statistics.values["features"]], float)
         return weights[: len(self.categories)], weights[len(self.categories) :]
 
-    def _sample(self, corpus: "Corpus", most: int) -> "Keyed":
-        """A seeded sample of the examples, each with its `wanted` distance and its place in a seeded `turn`."""
-        from hybridsim_spark.runtime.spark.tasks import Keyed
 
-        text = "lower(trim(cast(value as string)))"
-        wanted = f"case when {text} in ('true', 'yes', '1', '1.0') then 0D"
-        wanted += f" when {text} in ('false', 'no', '0', '0.0') then 1D end"
-        examples = pair_table(self.examples, corpus, "examples", "similar").selectExpr("*", f"{wanted} as wanted")
-        for example in examples.where("wanted is null").take(1):
-            raise InputError(
-                f'The example "{example.src}", "{example.dst}" has similar = {example.value}. It must be true or false.'
-            )
-        turn = f"xxhash64(src_number, dst_number, {corpus.settings.seed}) as turn"
-        sample = examples.selectExpr("0 as key", "src_number", "dst_number", "wanted", turn)
-        return Keyed(sample.orderBy("turn", "wanted").limit(most), ("src_number", "dst_number", "wanted", "turn"))
+def _wanted(rows: pa.RecordBatch) -> dict[str, Floats]:
+    """The distance that each example should get."""
+    words = [str(value).strip().lower() for value in rows["value"].to_pylist()]
+    for row in (row for row, word in enumerate(words) if word not in WANTED):
+        raise InputError(
+            f"The example {ends_of(rows, row)} has similar = {rows['value'][row]}. It must be true or false."
+        )
+    return {"wanted": np.array([WANTED[word] for word in words])}
 
 
-def _learn(parsed: StoredTable, features: list[dict[str, Any]], batches: "Batches") -> dict[str, Any]:
-    found = list(batches)
-    if not found:
+def _sample(examples: StoredTable, most: int, seed: int) -> pa.RecordBatch:
+    """The first so many in a seeded order, which that of the rows does not change."""
+    kept = examples.batch(0)[:0]
+    for batch in examples.batches():
+        kept = joined([kept, batch])
+        turns = draws(pair_keys(kept["src"].to_numpy(), kept["dst"].to_numpy()), seed)
+        kept = kept.take(np.lexsort((kept["wanted"], turns))[:most])
+    return kept
+
+
+def _learn(parsed: StoredTable, features: list[dict[str, Any]], given: StoredTable, seed: int) -> dict[str, Any]:
+    if not len(given):
         raise InputError(ONE_KIND)
-    examples = joined(found).sort_by([("turn", "ascending"), ("wanted", "ascending")])
-    first, second = (parsed.take(examples[end].to_numpy()) for end in ("src_number", "dst_number"))
+    examples = _sample(given, max(1000, SAMPLE_CELLS // len(features)), seed)
+    first, second = (parsed.take(examples[end].to_numpy()) for end in ("src", "dst"))
     count = sum(feature["kind"] == "category" for feature in features)
     differences = np.column_stack(
         [
@@ -166,6 +168,8 @@ def _train(examples: Floats, features: list[dict[str, Any]]) -> dict[str, Any]:
 
 def _least_squares(differences: Floats, wanted: Floats) -> tuple[Floats, float]:
     """Weights are at least 0 and the intercept at most 0, so that equal contents are at distance 0."""
+    from scipy.optimize import nnls  # which takes a fifth of a second to import
+
     scales = differences.max(axis=0)
     scales[scales == 0] = 1
     solution, _ = nnls(np.column_stack([differences / scales, -np.ones(len(wanted))]), wanted)

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from importlib import import_module
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from hybridsim_spark.core.arrays import Floats, Ints, draws
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.settings import setting
+from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.measures.base import Statistics, Survey
 from hybridsim_spark.measures.distances import lp_distance
@@ -21,9 +23,6 @@ from hybridsim_spark.measures.products import DenseProduct, as_columns, inverse_
 from hybridsim_spark.measures.scorer import Scorer, Space
 from hybridsim_spark.measures.vectors import scaled_columns
 from hybridsim_spark.runtime.storage import Part, StoredTable
-
-if TYPE_CHECKING:
-    from hybridsim_spark.graph.corpus import Corpus
 
 SAMPLE_ENTRIES = 3_000_000  # non-zero weights that one task factorises
 BASIS_CELLS = 8_000_000  # terms × dimensions that each task carries
@@ -90,12 +89,13 @@ class Lsa(WeightedMeasure):
     def expects(self) -> Expectation:
         return "tokens"
 
-    def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
+    def fit(self, survey: Survey, corpus: Corpus, earlier: Statistics | None) -> Statistics:
         if earlier:
             return earlier  # a term that is new lies outside the kept topics
         weights = super().fit(survey, corpus, None)
         given = Weighting(self, weights), survey, self.dimensions, corpus.settings.seed
-        basis, notes = corpus.tasks.call("find the topics", _topics, *given)
+        import_module("scipy.sparse.linalg")  # before the stage, so that the runner limits and restores its BLAS too
+        basis, notes = corpus.runner.call("find the topics", _topics, *given)
         return Statistics(weights.values | notes, weights.tables | {"basis": basis.table}, notes)
 
     def encoder(self, statistics: Statistics) -> "_Projection":

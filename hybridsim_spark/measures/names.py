@@ -58,7 +58,7 @@ def title_of(measure: Measure) -> str:
 
 
 def make(named: Any, options: Mapping[str, Any]) -> Measure:
-    """Take a name other than `auto`, or the user's own function or object. This needs neither data nor Spark."""
+    """Take a name other than `auto`, or the user's own function or object. This needs no data."""
     kind, name = kind_of(named), name_of(named)
     known = options_of(kind)
     for option in options:

@@ -5,17 +5,17 @@ import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
-from scipy.sparse import csgraph
 
 from hybridsim_spark.core.arrays import Floats, Ints, frozen, groups
 from hybridsim_spark.core.arrow import flatten
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.settings import setting
+from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.kernels import traversal
 from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.kernels.lanes import WIDTH, aligned_zeros
@@ -24,9 +24,6 @@ from hybridsim_spark.measures.pairwise import Pairwise
 from hybridsim_spark.measures.scorer import Scorer
 from hybridsim_spark.measures.vectors import Encoder, TfIdf
 from hybridsim_spark.runtime.storage import StoredTable
-
-if TYPE_CHECKING:
-    from hybridsim_spark.graph.corpus import Corpus
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +44,7 @@ class SharedNeighbors(Measure):
     def parse(self, cells: Cells) -> Parsed:
         return _AS_TOKENS.parse(cells)._replace(entry_bytes=0)  # no hub is refused for its size
 
-    def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
+    def fit(self, survey: Survey, corpus: Corpus, earlier: Statistics | None) -> Statistics:
         return _AS_TOKENS.fit(survey, corpus, earlier)
 
     def encoder(self, statistics: Statistics) -> Encoder:
@@ -67,7 +64,7 @@ class _GraphMeasure(ByNumber):
     def admit(self, vertices: int) -> None:
         _require_at_most(vertices, MOST_VERTICES, "vertices")
 
-    def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
+    def fit(self, survey: Survey, corpus: Corpus, earlier: Statistics | None) -> Statistics:
         _require_at_most(corpus.edges.count, MOST_EDGES, "edges")
         log.info("This measure comes from the same graph as the neighbourhoods, so the hybrid adds little to it.")
         return Statistics({"degree": corpus.edges.mean_degree}, {"edges": corpus.edges.table})
@@ -135,18 +132,19 @@ class ShortestPath(_GraphMeasure):
     def edge_length(self) -> str | None:
         return self.length
 
-    def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
+    def fit(self, survey: Survey, corpus: Corpus, earlier: Statistics | None) -> Statistics:
         statistics = super().fit(survey, corpus, earlier)
-        found = corpus.tasks.call("find the components", _reach, corpus.edges.table)
+        found = corpus.runner.call("find the components", _reach, corpus.edges.table)
         return Statistics(statistics.values | found, statistics.tables)
 
     def scorer(self, statistics: Statistics) -> Scorer:
-        return _Dijkstra(statistics, statistics.values["lengths"] + 1 if self.unreachable is None else self.unreachable)
+        unreachable = statistics.values["lengths"] + 1 if self.unreachable is None else self.unreachable
+        return _Dijkstra(statistics, unreachable, has_lengths=bool(self.length))
 
 
 def _reach(edges: StoredTable) -> dict[str, Any]:
     graph = _adjacency(edges, "length")
-    components = csgraph.connected_components(graph, directed=False)[1]
+    components = sparse.csgraph.connected_components(graph, directed=False)[1]
     return {"components": components.tolist(), "lengths": float(graph.data.sum() / 2)}
 
 
@@ -154,9 +152,10 @@ class _Dijkstra(_Walk):
     distance = True
     best = 0.0
 
-    def __init__(self, statistics: Statistics, unreachable: float) -> None:
+    def __init__(self, statistics: Statistics, unreachable: float, *, has_lengths: bool) -> None:
         super().__init__(statistics)
         self.unreachable, self.components = unreachable, np.array(statistics.values["components"], np.int32)
+        self.holds_gil = has_lengths  # SciPy's Dijkstra does
         self.nanoseconds = 200 + 10 * statistics.values["degree"]
 
     @cached_property
@@ -166,7 +165,7 @@ class _Dijkstra(_Walk):
     def _from(self, starts: Ints) -> Floats:
         if (self.graph.data == 1).all():
             return traversal.hops(SparseRows.of(self.graph), frozen(starts, np.int32), float(self.unreachable))
-        return np.nan_to_num(csgraph.dijkstra(self.graph, indices=starts), posinf=self.unreachable)
+        return np.nan_to_num(sparse.csgraph.dijkstra(self.graph, indices=starts), posinf=self.unreachable)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ from hybridsim_spark.core.arrow import is_text, lists
 from hybridsim_spark.core.columns import find, plain
 from hybridsim_spark.core.hashing import hashed
 from hybridsim_spark.core.settings import setting
+from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.kernels import columnwise, paired
 from hybridsim_spark.measures import vocabulary
 from hybridsim_spark.measures.base import Cells, Form, Measure, Parsed, Source, Statistics, Survey, is_number
@@ -23,9 +24,6 @@ from hybridsim_spark.measures.scorer import Scorer
 from hybridsim_spark.measures.text import normalized
 from hybridsim_spark.measures.weighted_sum import TermContents
 from hybridsim_spark.runtime.storage import Part, StoredTable
-
-if TYPE_CHECKING:
-    from hybridsim_spark.graph.corpus import Corpus
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +80,7 @@ class ColumnMeasure(_Columns):
     def reads_as_text(self, column: str) -> bool:
         return plain(column) in map(plain, self.categorical_columns)
 
-    def settled(self, source: Source, corpus: "Corpus") -> "ColumnMeasure":
+    def settled(self, source: Source, corpus: Corpus) -> "ColumnMeasure":
         content = list(map(corpus.vertices.name_of, corpus.settings.content))
         marked = {find(name, content, "The content") for name in self.categorical_columns}
 
@@ -118,13 +116,15 @@ class _Matches(_Columns):
         rows = as_records(codes=(tokens * filled)[:, :count], numbers=numbers)
         return Parsed(rows, filled.sum(axis=1), 16, tally=tally)
 
-    def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
+    def fit(self, survey: Survey, corpus: Corpus, earlier: Statistics | None) -> Statistics:
         assert survey.vocabulary is not None
         if earlier:
-            kept = corpus.tasks.call("keep the shares", _with_kept_holders, earlier.tables["values"], survey.vocabulary)
+            kept = corpus.runner.call(
+                "keep the shares", _with_kept_holders, earlier.tables["values"], survey.vocabulary
+            )
             return Statistics(earlier.values, {"values": StoredTable.of([kept])})
         names, count = survey.source.names, len(self.categories)
-        found = corpus.tasks.call("describe the columns", _described, survey.vocabulary, len(names))
+        found = corpus.runner.call("describe the columns", _described, survey.vocabulary, len(names))
         for place, unique, filled in zip(self.categories, found["unique"], found["filled"], strict=False):
             if filled >= 10 and unique > NEARLY_UNIQUE * filled:
                 log.warning(
@@ -244,7 +244,7 @@ class Matching(_Matches):
     def reads_as_text(self, column: str) -> bool:
         return True
 
-    def settled(self, source: Source, corpus: "Corpus") -> "Matching":
+    def settled(self, source: Source, corpus: Corpus) -> "Matching":
         return replace(self, categories=tuple(range(len(source.names))))
 
     def scorer(self, statistics: Statistics) -> Scorer:

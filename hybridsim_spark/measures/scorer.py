@@ -58,6 +58,7 @@ class Scorer(ABC):
     best: float | None = None  # the closest score that there can be, if that is known
     nanoseconds = 10.0  # roughly what one score costs, for the planner
     by_rows = False  # one score costs as much as a vertex's whole row
+    holds_gil = False  # it spends its time in Python, so threads would only take turns
     reproducible = True  # `matrix` has full precision, the same in any block, so its scores may be cached and written
     components: Ints | None = None  # by vertex: no top-k pairs vertices that differ in this
 
@@ -130,7 +131,7 @@ class Converted(Scorer):
         self.best, self.fractions = 0.0 if self.distance else 1.0, not self.distance
         self.nanoseconds, self.by_rows = inner.nanoseconds + 5, inner.by_rows
         self.spaces, self.components = inner.spaces, inner.components
-        self.reproducible = inner.reproducible
+        self.reproducible, self.holds_gil = inner.reproducible, inner.holds_gil
 
     def pack(self, rows: pa.RecordBatch) -> Content:
         return self.inner.pack(rows)

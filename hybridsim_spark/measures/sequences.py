@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow as pa
 from hybridsim_spark.core.arrays import Floats, Ints, offsets
 from hybridsim_spark.core.arrow import flatten, lists
 from hybridsim_spark.core.settings import setting
+from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.measures.base import (
     NULL_UNDER_DISTANCE,
     Cells,
@@ -29,15 +30,12 @@ from hybridsim_spark.measures.records import codes_of, numbers_of
 from hybridsim_spark.measures.scorer import Content, Scorer
 from hybridsim_spark.measures.text import normalized
 
-if TYPE_CHECKING:
-    from hybridsim_spark.graph.corpus import Corpus
-
 
 @dataclass(frozen=True)
 class SequenceMeasure(Measure):
     """Its one statistic is the mean `length`, for the cost of a score."""
 
-    def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
+    def fit(self, survey: Survey, corpus: Corpus, earlier: Statistics | None) -> Statistics:
         return Statistics({"length": survey.entries / survey.size})
 
 
@@ -74,6 +72,7 @@ class Dtw(SequenceMeasure):
 class _Warping(Scorer):
     distance = True
     best = 0.0
+    holds_gil = True  # the library does, even in its C code
 
     def __init__(self, window: int | None, length: float) -> None:
         # The library counts the diagonal as part of the window, and takes a C integer.

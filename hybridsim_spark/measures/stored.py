@@ -3,27 +3,27 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hybridsim_spark.core.arrays import (
     Floats,
     Ints,
     numbers_in,
-    offsets,
     owners,
     pair_keys,
     positions_in,
-    run_bounds,
-    split_keys,
 )
-from hybridsim_spark.core.arrow import flatten, lists
+from hybridsim_spark.core.arrow import Batches, as_numbers, flatten
 from hybridsim_spark.core.errors import InputError
-from hybridsim_spark.core.settings import Settings, setting
+from hybridsim_spark.core.settings import setting
+from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.graph.edges import edge_blocks
-from hybridsim_spark.graph.vertices import Vertices
+from hybridsim_spark.graph.grouping import Arcs, both_ways, by_vertex, shuffled_both_ways
+from hybridsim_spark.graph.joining import Values, join_known_ids, pick_ends
 from hybridsim_spark.kernels import products
 from hybridsim_spark.kernels.bags import Bags, SparseRows
 from hybridsim_spark.kernels.tiling import Tiling
@@ -32,26 +32,17 @@ from hybridsim_spark.measures.pairwise import Pairwise
 from hybridsim_spark.measures.scorer import Scorer
 from hybridsim_spark.measures.vectors import Encoder
 from hybridsim_spark.measures.weighted_sum import TermContents
+from hybridsim_spark.runtime.datasets import Dataset
 from hybridsim_spark.runtime.storage import Part, StoredTable
 
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
-    from hybridsim_spark.core.arrow import Batches
-    from hybridsim_spark.graph.corpus import Corpus
-
-
-def pair_table(table: Any, corpus: "Corpus", option: str, value: str) -> "DataFrame":
-    """Number the ends of an option's table of `src`, `dst` and one more column, which becomes `value`."""
-    from hybridsim_spark.graph.cleaning import select_ends
-
-    if not hasattr(table, "schema"):
-        raise InputError(f"The option {option} must be a DataFrame with the columns src, dst and {value}.")
+def pair_table(table: Any, corpus: Corpus, option: str, column: str, values: Values) -> StoredTable:
+    """Number the ends of an option's table of `src`, `dst` and one more column, which `values` gets as `value`."""
+    if not isinstance(table, Dataset):
+        raise InputError(f"The option {option} must be a table with the columns src, dst and {column}.")
     title = f"The {option} option"
-    ends = select_ends(table, Settings(), title, value=value)
-    numbered = corpus.tasks.stages.keep(corpus.numbering.with_numbers(ends, "src", "dst"))
-    corpus.numbering.require_known(numbered, title)
-    return numbered
+    ends = pick_ends(table, "src", "dst", title, value=column)
+    return join_known_ids(ends, ["src", "dst"], corpus.vertices, corpus.runner, title, values)
 
 
 @dataclass(frozen=True)
@@ -65,18 +56,14 @@ class Precomputed(ByNumber):
         if self.table is None:
             raise InputError("precomputed needs the option table, with the columns src, dst and score.")
 
-    def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
-        from hybridsim_spark.runtime.spark.tasks import Keyed
-
-        blocks = edge_blocks(survey.size, corpus.settings.task_bytes)
-        both_ways = pair_table(self.table, corpus, "table", "score").selectExpr(
-            "try_cast(value as double) as score",
-            "stack(2, src_number, dst_number, dst_number, src_number) as (number, other)",
-        )
-        rows = Keyed(both_ways.selectExpr(f"number div {len(blocks[0])} as key", "*"), ("number", "other", "score"))
-        group = partial(_grouped, corpus.vertices, self.as_distance)
-        scores = StoredTable.of(corpus.tasks.run("group the scores by vertex", group, blocks, rows))
-        return Statistics({"vertices": survey.size}, {"scores": scores})
+    def fit(self, survey: Survey, corpus: Corpus, earlier: Statistics | None) -> Statistics:
+        blocks, runner = edge_blocks(survey.size, corpus.settings.task_bytes), corpus.runner
+        pairs = pair_table(self.table, corpus, "table", "score", lambda rows: {"score": as_numbers(rows["value"])})
+        order = corpus.vertices.order
+        group = partial(_grouped, order, self.as_distance)
+        arcs = shuffled_both_ways(runner, pairs, blocks, "score")
+        scores = runner.map("group the scores by vertex", group, blocks, reads=[order], rows=[arcs])
+        return Statistics({"vertices": survey.size}, {"scores": StoredTable.of(scores)})
 
     def encoder(self, statistics: Statistics) -> Encoder:
         return partial(_with_scores, statistics.tables["scores"])
@@ -85,32 +72,21 @@ class Precomputed(ByNumber):
         return _Lookup(statistics.values["vertices"], statistics.tables["scores"].bytes / 12)
 
 
-def _grouped(vertices: Vertices, at_most_one: bool, block: range, batches: "Batches") -> Part:
+def _grouped(order: StoredTable, at_most_one: bool, block: range, batches: Batches) -> Part:
     """By vertex: the ascending `other` vertices, itself among them, and the `score` with each."""
-    found = [
-        (
-            pair_keys(batch["number"].to_numpy(), batch["other"].to_numpy()),
-            batch["score"].to_numpy(zero_copy_only=False),
-        )
-        for batch in batches
-    ]
-    itself = pair_keys(numbers_in(block), numbers_in(block))
-    for given, _ in found:
-        itself = np.setdiff1d(itself, given[np.equal(*split_keys(given))])
-    keys, scores = map(np.concatenate, zip(*found, (itself, np.ones(len(itself))), strict=True))
-    order = np.argsort(keys)
-    starts = run_bounds(keys[order])[:-1]
-    least, most = (extreme.reduceat(scores[order], starts) for extreme in (np.minimum, np.maximum))
-    numbers, others = split_keys(keys[order[starts]])
+    given, itself = list(batches), numbers_in(block)
+    for batch in given:
+        itself = np.setdiff1d(itself, batch["src"].filter(pc.equal(batch["src"], batch["dst"])))
+    arcs = Arcs([*given, *both_ways([block], {"src": itself, "dst": itself, "score": np.ones(len(itself))})], "score")
+    least, most = (arcs.merged(extreme, arcs.columns["score"]) for extreme in (np.minimum, np.maximum))
     within = (least >= -LARGEST_NUMBER) & (most <= (1 + 1e-9 if at_most_one else LARGEST_NUMBER))
     for pair in np.flatnonzero(~(within & np.isclose(least, most, rtol=1e-6, atol=1e-6)))[:1]:
-        src, dst = vertices.ids(np.array([numbers[pair], others[pair]]))
+        src, dst = order.take(np.array([arcs.src[pair], arcs.dst[pair]]))["id"]
         raise InputError(
             f'The table option scores "{src}" and "{dst}" from {least[pair]} to {most[pair]}. Give each pair one '
             f"finite score, {'at most 1' if at_most_one else 'within ±1e150'}, the same in both directions."
         )
-    bounds = offsets(np.bincount(numbers - block.start, minlength=len(block)))
-    return Part.write(pa.record_batch({"other": lists(bounds, others), "score": lists(bounds, most)}))
+    return Part.write(by_vertex(block, arcs.src, other=arcs.dst, score=most))
 
 
 def _with_scores(scores: StoredTable, parsed: pa.RecordBatch) -> pa.RecordBatch:

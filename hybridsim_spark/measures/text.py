@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from importlib.resources import files
 
 import numpy as np
 import pyarrow as pa
@@ -67,10 +68,8 @@ def language_of(name: str) -> str:
 
 
 def stop_words_of(name: str) -> frozenset[str]:
-    """Spark's own list for a language. It needs a running session."""
-    from pyspark.ml.feature import StopWordsRemover
-
-    return frozenset(StopWordsRemover.loadDefaultStopWords(language_of(name)))
+    lines = (files(__package__) / "stop_words.txt").read_text("utf-8").splitlines()
+    return next(frozenset(line.split()[1:]) for line in lines if line.startswith(f"{language_of(name)}:"))
 
 
 def normalized(texts: pa.Array) -> pa.Array:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ from scipy import sparse
 from hybridsim_spark.core.arrays import Floats
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.settings import setting
+from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.measures.base import Statistics, Survey
 from hybridsim_spark.measures.distances import lp_distance
@@ -29,9 +30,6 @@ from hybridsim_spark.measures.products import (
 )
 from hybridsim_spark.measures.scorer import Scorer
 
-if TYPE_CHECKING:
-    from hybridsim_spark.graph.corpus import Corpus
-
 NEARLY_FULL = 0.95
 
 Encoder = Callable[[pa.RecordBatch], pa.RecordBatch]
@@ -44,7 +42,7 @@ class Jaccard(TokenMeasure):
     hashable = True
     takes_dense = takes_weights = False
 
-    def fit(self, survey: Survey, corpus: "Corpus", earlier: Statistics | None) -> Statistics:
+    def fit(self, survey: Survey, corpus: Corpus, earlier: Statistics | None) -> Statistics:
         if survey.width and survey.entries > NEARLY_FULL * survey.width * (survey.size - survey.empty):
             raise InputError(
                 f"The vectors in {survey.source.title} have hardly any zeros, so jaccard would find them all alike. "

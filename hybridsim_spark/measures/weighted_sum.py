@@ -35,6 +35,7 @@ class WeightedSum(Scorer):
         self.best = 1.0 if all(term.best == 1 for term in terms) else None
         self.nanoseconds = sum(term.nanoseconds for term in terms)
         self.by_rows = any(term.by_rows for term in terms)
+        self.holds_gil = any(term.holds_gil for term in terms)
         self.reproducible = all(term.reproducible for term in terms)
         self.spaces = tuple(space for term in terms for space in term.spaces)
         self.linear, self.fractions = all(term.linear for term in terms), all(term.fractions for term in terms)

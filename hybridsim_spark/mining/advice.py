@@ -13,19 +13,19 @@ OBJECTIVES = {
     "link_recall_at_k": "link recall at {k}",
 }
 
-Figures = Mapping[Selection, Figure]
+BySelection = Mapping[Selection, Figure]
 
 
 def content_alone(selection: Selection) -> Selection:
     return replace(selection, table="combined", content_weight=1.0)
 
 
-def best_of(figures: Figures) -> Selection:
+def best_of(figures: BySelection) -> Selection:
     """Among equals, the nearest to content alone."""
     return max(figures, key=lambda selection: (figures[selection].value, selection.content_weight))
 
 
-def recommended(figures: Figures, current: Selection) -> Selection:
+def recommended(figures: BySelection, current: Selection) -> Selection:
     """Keep the current selection unless some beat it beyond noise.
 
     Of those, take the best, unless a plainer one is within noise of it: content alone, or the current weight.
@@ -38,7 +38,7 @@ def recommended(figures: Figures, current: Selection) -> Selection:
     return next((one for one in plainer if one in better and not _beats(figures, best, one)), best)
 
 
-def verdict(figures: Figures, name: str) -> str:
+def verdict(figures: BySelection, name: str) -> str:
     """Whether the links help."""
     best = best_of({one: figure for one, figure in figures.items() if one.content_weight < 1})
     alone = content_alone(best)
@@ -52,12 +52,12 @@ def verdict(figures: Figures, name: str) -> str:
     return f"{finding}: the best hybrid's {name} is {hybrid:.3f}, against {content:.3f} for content alone."
 
 
-def advice(figures: Figures, name: str, current: Selection, chosen: Selection) -> str:
+def advice(figures: BySelection, name: str, current: Selection, chosen: Selection) -> str:
     flags = f"--tables {chosen.table} --content-weight {chosen.content_weight:g}"
     if chosen == current:
         return f"Keep {flags}: its {name} is {figures[chosen].value:.3f}, and nothing beats that beyond noise."
     return f"Use {flags}: its {name} is {figures[chosen].value:.3f}, and yours is {figures[current].value:.3f}."
 
 
-def _beats(figures: Figures, one: Selection, other: Selection) -> bool:
+def _beats(figures: BySelection, one: Selection, other: Selection) -> bool:
     return figures[one].beats(figures[other], errors_among(len(figures) - 1))

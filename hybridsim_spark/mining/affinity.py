@@ -1,32 +1,31 @@
 """A similarity table as a symmetric matrix of affinities."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
+import pyarrow.compute as pc
 from scipy import sparse
 
-from hybridsim_spark.core.arrays import Floats, Ints, numbers_in, offsets, owners, pair_keys, run_bounds, split_keys
-from hybridsim_spark.core.arrow import Batches, flatten, lists
+from hybridsim_spark.core.arrays import Floats, Ints, numbers_in, owners
+from hybridsim_spark.core.arrow import Batches, flatten
+from hybridsim_spark.graph.grouping import Arcs, arc_schema, both_ways, by_vertex, shuffled_both_ways
 from hybridsim_spark.mining.points import point_blocks
-from hybridsim_spark.runtime.spark.tasks import Keyed, Tasks
+from hybridsim_spark.runtime.runner import Runner
+from hybridsim_spark.runtime.stages import OwnBlock, Shuffle
 from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.hybrid import Blend
 from hybridsim_spark.scoring.lists import Lists
 from hybridsim_spark.scoring.selection import Selection
 
-ARCS = {"src": np.int32, "dst": np.int32, "score": np.float64}
 
-
-def merged(src: Ints, dst: Ints, scores: Floats) -> tuple[Ints, Ints, Floats]:
-    """Sort pairs, drop loops, and give a repeated pair the mean of its scores."""
-    keys, scores = pair_keys(src, dst)[src != dst], scores[src != dst]
-    order = np.lexsort((scores, keys))  # by score too, so that a sum does not depend on the order of the rows
-    bounds = run_bounds(keys[order])
-    return *split_keys(keys[order[bounds[:-1]]]), np.add.reduceat(scores[order], bounds[:-1]) / np.diff(bounds)
+def symmetric(arcs: Batches) -> tuple[Ints, Ints, Floats]:
+    """Sort `both_ways` of some pairs, drop loops, and give a repeated pair the mean of its scores."""
+    grouped = Arcs((batch.filter(pc.invert(pc.is_nan(batch["score"]))) for batch in arcs), "score")
+    kept = grouped.src != grouped.dst
+    return grouped.src[kept], grouped.dst[kept], grouped.means("score")[kept]
 
 
 def affinities(scores: Floats, mean_distance: float | None) -> Floats:
@@ -43,23 +42,21 @@ class Affinity:
     mean_distance: float | None  # None for similarities
 
     @classmethod
-    def of_lists(cls, found: Lists, selection: Selection, tasks: Tasks, task_bytes: int) -> "Affinity":
+    def of_lists(cls, found: Lists, selection: Selection, runner: Runner, task_bytes: int) -> "Affinity":
         blocks = point_blocks(len(found.table), 0, 2 * found.rows, task_bytes)
-        arcs = partial(_both_ways, found, selection, len(blocks[0]))
-        keyed = tasks.keyed("mirror the pairs", arcs, found.blocks, "src int, dst int, score double")
-        return cls._grouped(keyed, blocks, selection.distance, tasks)
+        mirror, reads = partial(_mirrored, found, selection, blocks), [OwnBlock(found.table)]
+        arcs = runner.shuffle("mirror the pairs", mirror, found.blocks, arc_schema("score"), reads=reads)
+        return cls._grouped(arcs, blocks, selection.distance, runner)
 
     @classmethod
-    def of_rows(cls, rows: DataFrame, size: int, distance: bool, tasks: Tasks, task_bytes: int) -> "Affinity":
-        """Take src_number, dst_number and score."""
-        blocks = point_blocks(size, 0, 2 * rows.count(), task_bytes)
-        arcs = rows.selectExpr("score", "stack(2, src_number, dst_number, dst_number, src_number) as (src, dst)")
-        keyed = Keyed(arcs.selectExpr(f"src div {len(blocks[0])} as key", *ARCS), tuple(ARCS))
-        return cls._grouped(keyed, blocks, distance, tasks)
+    def of_rows(cls, rows: StoredTable, size: int, distance: bool, runner: Runner, task_bytes: int) -> "Affinity":
+        """Take src, dst and score. A score of NaN is no pair."""
+        blocks = point_blocks(size, 0, 2 * len(rows), task_bytes)
+        return cls._grouped(shuffled_both_ways(runner, rows, blocks, "score"), blocks, distance, runner)
 
     @classmethod
-    def _grouped(cls, arcs: Keyed, blocks: list[range], distance: bool, tasks: Tasks) -> "Affinity":
-        parts, *counts = zip(*tasks.run("group the pairs by vertex", _group, blocks, arcs), strict=True)
+    def _grouped(cls, arcs: Shuffle, blocks: list[range], distance: bool, runner: Runner) -> "Affinity":
+        parts, *counts = zip(*runner.map("group the pairs by vertex", _group, blocks, rows=[arcs]), strict=True)
         entries, positive, total = map(sum, counts)
         mean = total / max(1, entries) if distance else None
         return cls(StoredTable.of(parts), tuple(blocks), entries, entries if distance else positive, mean)
@@ -76,7 +73,7 @@ class Affinity:
 
     def pairs(self, block: range) -> Iterator[pa.RecordBatch]:
         rows = self.rows(block)
-        yield pa.record_batch({"src_number": numbers_in(block)[owners(rows.indptr)], "dst_number": rows.indices})
+        yield pa.record_batch({"src": numbers_in(block)[owners(rows.indptr)], "dst": rows.indices})
 
     def with_fit(self, groups: StoredTable, block: range) -> Part:
         """Each vertex's `group`, and its `fit`: the sum of its affinities within that group."""
@@ -87,17 +84,13 @@ class Affinity:
         return Part.write(pa.record_batch({"group": own, "fit": fit}))
 
 
-def _both_ways(found: Lists, selection: Selection, span: int, block: range) -> Iterator[pa.RecordBatch]:
+def _mirrored(found: Lists, selection: Selection, blocks: Sequence[range], block: range) -> Batches:
     scored = found.of(block)
     scores = Blend.of(selection.table, selection.content_weight)(scored)
-    for src, dst in ((scored.src, scored.dst), (scored.dst, scored.src)):
-        yield pa.record_batch({"key": src // span, "src": src, "dst": dst, "score": scores})
+    return both_ways(blocks, {"src": scored.src, "dst": scored.dst, "score": scores})
 
 
 def _group(block: range, batches: Batches) -> tuple[Part, int, int, float]:
-    listed = list(batches)
-    columns = (np.concatenate([np.empty(0, kind), *(batch[name] for batch in listed)]) for name, kind in ARCS.items())
-    src, dst, scores = merged(*columns)
-    bounds = offsets(np.bincount(src - block.start, minlength=len(block)))
-    part = Part.write(pa.record_batch({"dst": lists(bounds, dst), "score": lists(bounds, scores)}))
+    src, dst, scores = symmetric(batches)
+    part = Part.write(by_vertex(block, src, dst=dst, score=scores))
     return part, len(src), int(np.count_nonzero(scores > 0)), float(np.abs(scores).sum())

@@ -1,24 +1,26 @@
 """Labels from the nearest labelled vertices."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
-from pyspark.sql import types as T
 
 from hybridsim_spark.core.arrays import Ints, numbers_in
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.intervals import Z_95
 from hybridsim_spark.core.settings import Table
 from hybridsim_spark.graph.vertices import Vertices
-from hybridsim_spark.mining.figures import Figure
+from hybridsim_spark.mining.figures import Figure, Figures
 from hybridsim_spark.mining.labels import NO_LABEL, Labels, labels_of, vote
 from hybridsim_spark.mining.neighbours import Nearest, every_source, hybrids, judged
 from hybridsim_spark.pipeline import Job
+from hybridsim_spark.runtime.datasets import Dataset
+from hybridsim_spark.runtime.schemas import noted
+from hybridsim_spark.runtime.stages import OwnBlock
+from hybridsim_spark.runtime.storage import Part
 from hybridsim_spark.scoring.hybrid import Blend
 from hybridsim_spark.scoring.lists import Lists
 from hybridsim_spark.scoring.roles import pair_rules
@@ -26,47 +28,41 @@ from hybridsim_spark.scoring.rules import Rules
 from hybridsim_spark.scoring.selection import Selection
 
 
-def predict(job: Job, table: Table | None) -> tuple[DataFrame, dict[str, Any]]:
+def predict(job: Job, table: Table | None) -> tuple[Dataset, dict[str, Any]]:
     """Return the predictions, and notes on the table that they came from."""
-    settings, numbering = job.settings, job.corpus.numbering
+    settings, vertices, runner = job.settings, job.corpus.vertices, job.runner
     if not settings.label:
         raise InputError("Name the column with the known classes with --label.")
-    labels = labels_of(numbering, settings.label)
+    labels = labels_of(vertices, settings.label, runner)
     # A threshold means something else in each table, so it too says which.
-    if table or settings.given("content_weight") or settings.threshold is not None or not settings.k:
+    if table or "content_weight" in settings.given or settings.threshold is not None or not settings.k:
         selection, trial = job.selection(table or "combined"), None
     else:
-        with job.tasks.stages.step("choose a table"):
+        with job.runner.step("choose a table"):
             selection, trial = _choose(job, labels)
     choice = {"table": selection.table, "content_weight": selection.content_weight, "leave_one_out": trial}
 
     rules = job.rules.with_sources(labels.unknown, 1 - labels.share).with_targets(labels.known, labels.share)
     result = job.table(selection.table, rules, selection)
-    schema = T.StructType(
-        [
-            T.StructField("id", numbering.schema["id"].dataType),
-            T.StructField("label", numbering.type_of(settings.label), metadata=choice),
-            T.StructField("confidence", T.DoubleType()),
-        ]
-    )
-    rows = _Predictions(job.corpus.vertices, labels, _listed(job), result.lists, selection)
-    return job.tasks.rows("count the votes", rows, result.lists.blocks, schema), result.notes | choice
+    label = noted("label", vertices.type_of(settings.label), choice)
+    schema = pa.schema([("id", vertices.id_type), label, ("confidence", pa.float64())])
+    listed, lists = _listed(job), result.lists
+    reads = [OwnBlock(vertices.order), OwnBlock(lists.table), labels, listed]
+    count = partial(_predictions, vertices, labels, listed, lists, selection)
+    parts, predicted = zip(*runner.map("count the votes", count, lists.blocks, reads=reads), strict=True)
+    counts = {"unlabelled": sum(part.rows for part in parts), "predicted": sum(predicted)}
+    return runner.read_stored(parts, schema), result.notes | choice | counts
 
 
-class LabelFigures(NamedTuple):
-    precision_at_k: Figure | None
-    knn_accuracy: Figure | None
-
-
-def leave_one_out(job: Job, labels: Labels, selections: Sequence[Selection]) -> list[LabelFigures]:
+def leave_one_out(job: Job, labels: Labels, selections: Sequence[Selection]) -> dict[Selection, Figures]:
     """For each selection, judge a sample of the labelled vertices by the other labelled ones."""
     rules = every_source(job).with_sources(labels.known, labels.share).with_targets(labels.known, labels.share)
     pieces = judged(job, rules, selections, partial(_outcomes, labels, job.distance), job.settings.sample)
     outcomes = np.concatenate([np.empty((len(selections), 3, 0), np.int32), *pieces], axis=2)
-    return [
-        LabelFigures(Figure.ratio(alike, listed), Figure.ratio(right, np.ones_like(right)))
-        for alike, listed, right in outcomes
-    ]
+    return {
+        one: {"precision_at_k": Figure.ratio(alike, listed), "knn_accuracy": Figure.ratio(right, np.ones_like(right))}
+        for one, (alike, listed, right) in zip(selections, outcomes, strict=True)
+    }
 
 
 def _outcomes(labels: Labels, distance: bool, sources: Ints, lists: Iterator[Nearest]) -> Ints:
@@ -84,7 +80,7 @@ def _choose(job: Job, labels: Labels) -> tuple[Selection, dict[str, Any] | None]
     alone = replace(job.selection("content"), content_weight=1.0)
     selections = [alone, *(selection for selection in hybrids(job) if selection.content_weight < 1)]
     figures = leave_one_out(job, labels, selections)
-    accuracies = {one: found.knn_accuracy for one, found in zip(selections, figures, strict=True) if found.knn_accuracy}
+    accuracies = {one: accuracy for one, found in figures.items() if (accuracy := found["knn_accuracy"])}
     if not accuracies:
         return alone, None
     best = max(accuracies, key=lambda selection: accuracies[selection].value)
@@ -99,29 +95,21 @@ def _choose(job: Job, labels: Labels) -> tuple[Selection, dict[str, Any] | None]
 
 def _listed(job: Job) -> Rules:
     """Rules whose sources are those that the user asked for, even if `same` leaves some without a pair."""
-    unruled = replace(job.corpus, settings=replace(job.settings, same=(), different=()))
-    return pair_rules(unruled, job.inputs.sources, None, None)
+    return pair_rules(job.varied(same=(), different=()).corpus, job.inputs.sources, None, None)
 
 
-@dataclass(frozen=True)
-class _Predictions:
-    vertices: Vertices
-    labels: Labels
-    listed: Rules
-    lists: Lists
-    selection: Selection
-
-    def __call__(self, block: range) -> Iterator[pa.RecordBatch]:
-        numbers, scored = numbers_in(block), self.lists.of(block)
-        scores = Blend.of(self.selection.table, self.selection.content_weight)(scored)
-        codes = self.labels.codes(scored.dst)
-        votes = vote(scored.src - block.start, codes, scores, len(block), distance=self.selection.distance)
-        asked = self.labels.unknown(numbers) & self.listed.roles(numbers, with_links=False).is_source
-        winners = votes.winners[asked]
-        yield pa.record_batch(
-            {
-                "id": self.vertices.ids(numbers[asked]),
-                "label": self.labels.values(winners),
-                "confidence": pa.array(votes.confidence[asked], mask=winners == NO_LABEL),
-            }
-        )
+def _predictions(
+    vertices: Vertices, labels: Labels, listed: Rules, lists: Lists, selection: Selection, block: range
+) -> tuple[Part, int]:
+    """Also count those that got a label."""
+    numbers, scored = numbers_in(block), lists.of(block)
+    scores = Blend.of(selection.table, selection.content_weight)(scored)
+    votes = vote(scored.src - block.start, labels.codes(scored.dst), scores, len(block), distance=selection.distance)
+    asked = labels.unknown(numbers) & listed.roles(numbers, with_links=False).is_source
+    winners = votes.winners[asked]
+    columns = {
+        "id": vertices.ids(numbers[asked]),
+        "label": labels.values(winners),
+        "confidence": pa.array(votes.confidence[asked], mask=winners == NO_LABEL),
+    }
+    return Part.write(pa.record_batch(columns)), int(np.count_nonzero(winners != NO_LABEL))

@@ -3,28 +3,31 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
-from hybridsim_spark.core.arrays import Ints
-from hybridsim_spark.core.arrow import Batches
-from hybridsim_spark.core.columns import column
+from hybridsim_spark.core.arrays import Floats, Ints
+from hybridsim_spark.core.arrow import Batches, as_numbers
 from hybridsim_spark.core.errors import InputError
-from hybridsim_spark.core.settings import Settings, Table
-from hybridsim_spark.graph.numbering import Numbering, number_vertices
+from hybridsim_spark.core.hashing import hashed
+from hybridsim_spark.core.settings import GRAPH_ALGORITHMS, Settings, Table
+from hybridsim_spark.graph.grouping import PAIRS, keyed_by
+from hybridsim_spark.graph.joining import ends_of, join_known_ids
+from hybridsim_spark.graph.numbering import number_vertices
+from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.mining.affinity import Affinity
 from hybridsim_spark.mining.communities import leiden_groups
-from hybridsim_spark.mining.frames import GRAPH_ALGORITHMS, graph_clusters, ids_in, require_jar
-from hybridsim_spark.mining.matrices import holds_distances
+from hybridsim_spark.mining.matrices import TITLE, holds_distances
 from hybridsim_spark.mining.membership import Clusters
 from hybridsim_spark.mining.smoothing import smoothed_clusters
 from hybridsim_spark.mining.spectral import power_groups, spectral_groups
 from hybridsim_spark.pipeline import Inputs, Job, prepare
-from hybridsim_spark.runtime.spark.tasks import Keyed, Tasks
+from hybridsim_spark.runtime.datasets import Dataset
+from hybridsim_spark.runtime.runner import Runner
+from hybridsim_spark.runtime.stages import OwnBlock
 from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.selection import SLACK
 
@@ -35,7 +38,7 @@ ENTRY_BYTES, VECTOR_BYTES = 50, 40  # in one task: for an affinity, and for a ve
 
 
 def check(settings: Settings, *, computed: bool = False) -> None:
-    """Refuse settings that cannot make clusters. This needs no Spark."""
+    """Refuse settings that cannot make clusters."""
     algorithm = _asked(settings)
     if algorithm != "auto" and (settings.clusters is None) != (algorithm in FINDING_THE_NUMBER):
         raise InputError(
@@ -48,7 +51,7 @@ def check(settings: Settings, *, computed: bool = False) -> None:
             "smoothed clusters a graph's content, which a similarity table lacks. Use another --algorithm."
         )
     for name, owner in (("hops", "smoothed"), ("resolution", "leiden")):
-        if settings.given(name) and algorithm != owner:
+        if name in settings.given and algorithm != owner:
             raise InputError(f"{name} is a setting of the algorithm {owner}. Drop it, or use that algorithm.")
 
 
@@ -59,16 +62,16 @@ def _asked(settings: Settings) -> str:
     return "smoothed" if settings.hops is not None else "auto" if settings.clusters else "leiden"
 
 
-def from_graph(inputs: Inputs, settings: Settings, tasks: Tasks, table: Table | None) -> tuple[Job, Clusters]:
+def from_graph(inputs: Inputs, settings: Settings, runner: Runner, table: Table | None) -> tuple[Job, Clusters]:
     check(settings)
     algorithm, shaped = _asked(settings), bool(table) or _shapes_a_table(inputs, settings)
     if algorithm in GRAPH_ALGORITHMS:
-        require_jar(tasks.spark)
+        _graphframes().require_jar(runner)
     elif settings.clusters and not settings.selects:
         settings = replace(settings, top_k=SPECTRAL_TOP_K)
-    job = prepare(inputs, settings, tasks, labelled=True)
-    numbering = job.corpus.numbering
-    _require_enough(numbering, settings)
+    job = prepare(inputs, settings, runner, labelled=True)
+    vertices = job.corpus.vertices
+    _require_enough(vertices, settings)
 
     # Smoothing keeps only directions, which would lose what a distance between points is about.
     vectors = all(field.scorer.spaces for field in job.fields)
@@ -77,61 +80,81 @@ def from_graph(inputs: Inputs, settings: Settings, tasks: Tasks, table: Table | 
         if not vectors:
             raise InputError("smoothed needs content of vectors or tokens in every field. Use --algorithm spectral.")
         assert settings.clusters
-        with tasks.stages.step("cluster"):
-            groups, hops = smoothed_clusters(job.graph, settings.clusters, settings.hops, settings.seed, tasks)
-            return job, Clusters.of(numbering, groups, settings, job.fields, {"algorithm": "smoothed", "hops": hops})
+        with runner.step("cluster"):
+            groups, hops = smoothed_clusters(job.graph, settings.clusters, settings.hops, settings.seed, runner)
+            notes = {"algorithm": "smoothed", "hops": hops}
+            return job, Clusters(vertices, runner, groups, settings, job.fields, notes)
 
     table = table or ("profile" if algorithm == "leiden" and job.has_profile else "combined")
     result = job.table(table)
-    with tasks.stages.step("cluster"):
-        affinity = Affinity.of_lists(result.lists, result.layout.selection, tasks, settings.task_bytes)
-        groups, algorithm = _of_affinity(affinity, numbering, settings)
+    with runner.step("cluster"):
+        affinity = Affinity.of_lists(result.lists, result.layout.selection, runner, settings.task_bytes)
+        groups, algorithm = _of_affinity(affinity, runner, settings)
         notes = result.notes | {"algorithm": algorithm, "table": table}
-        return job, Clusters.of(numbering, groups, settings, job.fields, notes)
+        return job, Clusters(vertices, runner, groups, settings, job.fields, notes)
 
 
 def _shapes_a_table(inputs: Inputs, settings: Settings) -> bool:
     """Whether the user has said how pairs are to be scored or selected."""
     rules = settings.exclude_linked or settings.same or settings.different
     listed = inputs.sources is not None or inputs.targets is not None
-    return bool(settings.selects or settings.given("content_weight") or rules or listed)
+    return bool(settings.selects or "content_weight" in settings.given or rules or listed)
 
 
 def from_table(
-    table: DataFrame, vertices: DataFrame | None, settings: Settings, tasks: Tasks, score: str, distance: bool | None
+    table: Dataset, known: Dataset | None, settings: Settings, runner: Runner, score: str, distance: bool | None
 ) -> Clusters:
+    """Without a table of the `known` vertices, they are the ids in the pairs."""
     check(settings, computed=True)
     if settings.algorithm in GRAPH_ALGORITHMS:
-        require_jar(tasks.spark)
-    title = "The similarity table"
+        _graphframes().require_jar(runner)
+    rows = table.pick(TITLE, src="src", dst="dst", score=score)
     distance = holds_distances(table, score) if distance is None else distance
-    rows = table.select(*(column(table, name, title) for name in ("src", "dst", score))).toDF("src", "dst", "score")
-    rows = rows.withColumn("score", F.expr("nanvl(try_cast(score as double), null)"))
-    if vertices is None:
-        numbering, settings = number_vertices(ids_in(rows), "id", [], tasks), replace(settings, show=())
+    if known is None:
+        vertices, settings = number_vertices(_ids_in(rows, runner), "id", [], runner), replace(settings, show=())
     else:
-        numbering = number_vertices(vertices, settings.id, [*settings.show, *filter(None, [settings.label])], tasks)
-    _require_enough(numbering, settings)
-    rows = tasks.stages.keep(numbering.with_numbers(rows, "src", "dst"))
-    numbering.require_known(rows, title)
-    for row in rows.where("score is null or abs(score) > 1e300").take(1):
-        raise InputError(f'{title} has no finite {score} for "{row.src}" and "{row.dst}". Correct or remove the row.')
-    if settings.threshold is not None:
-        rows = rows.where((F.col("score") - settings.threshold) * (-1 if distance else 1) >= -SLACK)
-    with tasks.stages.step("cluster"):
-        affinity = Affinity.of_rows(rows, numbering.vertices.size, distance, tasks, settings.task_bytes)
-        groups, algorithm = _of_affinity(affinity, numbering, settings)
-        return Clusters.of(numbering, groups, settings, (), {"algorithm": algorithm})
+        vertices = number_vertices(known, settings.id, [*settings.show, *filter(None, [settings.label])], runner)
+    _require_enough(vertices, settings)
+    scores = partial(_close_enough, score, settings.threshold, -1 if distance else 1)
+    pairs = join_known_ids(rows, ["src", "dst"], vertices, runner, TITLE, scores)
+    with runner.step("cluster"):
+        affinity = Affinity.of_rows(pairs, vertices.size, distance, runner, settings.task_bytes)
+        groups, algorithm = _of_affinity(affinity, runner, settings)
+        return Clusters(vertices, runner, groups, settings, (), {"algorithm": algorithm})
 
 
-def _require_enough(numbering: Numbering, settings: Settings) -> None:
-    if (settings.clusters or 0) > (size := numbering.vertices.size):
+def _ids_in(pairs: Dataset, runner: Runner) -> Dataset:
+    """Each once."""
+    schema, shards = pa.schema({"id": pairs.schema.field("src").type}), runner.cores
+
+    def spread(batches: Batches) -> Batches:
+        found = (batch[end].unique().cast(schema[0].type) for batch in batches for end in ("src", "dst"))
+        return (pa.record_batch({"key": hashed(ids) % shards, "id": ids}) for ids in found)
+
+    def merge(shard: int, batches: Batches) -> Batches:
+        yield pa.record_batch({"id": pa.Table.from_batches(batches, schema)["id"].unique()})
+
+    return runner.stream(
+        "list the ids", merge, range(shards), schema, rows=[runner.shuffle("spread the ids", spread, pairs, schema)]
+    )
+
+
+def _close_enough(name: str, threshold: float | None, sign: int, rows: pa.RecordBatch) -> dict[str, Floats]:
+    """The scores, with NaN for those that the threshold leaves out."""
+    scores = as_numbers(rows["score"])
+    for row in np.flatnonzero(~(abs(scores) <= 1e300))[:1]:
+        raise InputError(f"{TITLE} has no finite {name} for {ends_of(rows, row)}. Correct or remove the row.")
+    return {"score": scores if threshold is None else np.where(sign * (scores - threshold) >= -SLACK, scores, np.nan)}
+
+
+def _require_enough(vertices: Vertices, settings: Settings) -> None:
+    if (settings.clusters or 0) > (size := vertices.size):
         raise InputError(f"clusters is {settings.clusters:,}, and there are only {size:,} vertices. Ask for fewer.")
 
 
-def _of_affinity(affinity: Affinity, numbering: Numbering, settings: Settings) -> tuple[StoredTable, str]:
+def _of_affinity(affinity: Affinity, runner: Runner, settings: Settings) -> tuple[StoredTable, str]:
     """Return each vertex's `group` and `fit`, and the algorithm."""
-    tasks, algorithm, clusters, seed = numbering.tasks, _asked(settings), settings.clusters or 0, settings.seed
+    algorithm, clusters, seed = _asked(settings), settings.clusters or 0, settings.seed
     needed = ENTRY_BYTES * affinity.entries + VECTOR_BYTES * affinity.size * clusters
     if algorithm == "auto":
         algorithm = "spectral" if needed <= settings.task_bytes else "power-iteration"
@@ -142,10 +165,10 @@ def _of_affinity(affinity: Affinity, numbering: Numbering, settings: Settings) -
         )
 
     def in_one_task(function: Callable[..., Ints], *arguments: Any) -> StoredTable:
-        return StoredTable.of([tasks.call(algorithm, lambda: _stored(function(*arguments)))])
+        return StoredTable.of([runner.call(algorithm, lambda *given: _stored(function(*given)), *arguments)])
 
     if algorithm in GRAPH_ALGORITHMS:
-        groups = _by_graphframes(affinity, numbering, algorithm)
+        groups = _by_graphframes(affinity, runner, algorithm)
     elif algorithm == "leiden":
         groups = in_one_task(leiden_groups, affinity, settings.resolution, seed)
     elif clusters == 1 or not affinity.positive:
@@ -153,20 +176,26 @@ def _of_affinity(affinity: Affinity, numbering: Numbering, settings: Settings) -
     elif algorithm == "spectral":
         groups = in_one_task(spectral_groups, affinity, clusters, seed)
     else:
-        groups = power_groups(affinity, clusters, seed, tasks, settings.task_bytes)
-    return StoredTable.of(
-        tasks.run("find typical members", partial(affinity.with_fit, groups), affinity.blocks)
-    ), algorithm
+        groups = power_groups(affinity, clusters, seed, runner, settings.task_bytes)
+    reads = [OwnBlock(affinity.table), groups]
+    fits = runner.map("find typical members", partial(affinity.with_fit, groups), affinity.blocks, reads=reads)
+    return StoredTable.of(fits), algorithm
 
 
-def _by_graphframes(affinity: Affinity, numbering: Numbering, algorithm: str) -> StoredTable:
-    tasks, blocks = numbering.tasks, affinity.blocks
-    links = tasks.stages.keep(tasks.rows("list the pairs", affinity.pairs, blocks, "src_number int, dst_number int"))
-    found = graph_clusters(tasks.spark.range(affinity.size).toDF("number"), links, algorithm, tasks.stages)
-    keyed = Keyed(
-        found.selectExpr(f"number div {len(blocks[0])} as key", "number", "`group` as found"), ("number", "found")
+def _graphframes() -> ModuleType:
+    from hybridsim_spark.runtime.spark import graphframes  # which imports PySpark
+
+    return graphframes
+
+
+def _by_graphframes(affinity: Affinity, runner: Runner, algorithm: str) -> StoredTable:
+    blocks = affinity.blocks
+    links = runner.stream("list the pairs", affinity.pairs, blocks, PAIRS, reads=[OwnBlock(affinity.table)])
+    found = _graphframes().graph_groups(runner, links, affinity.size, algorithm)
+    rows = runner.shuffle(
+        "share out the groups", partial(map, partial(keyed_by, blocks, "number")), found, found.schema
     )
-    return StoredTable.of(tasks.run("store the groups", _in_order, blocks, keyed))
+    return StoredTable.of(runner.map("store the groups", _in_order, blocks, rows=[rows]))
 
 
 def _in_order(block: range, batches: Batches) -> Part:

@@ -1,6 +1,5 @@
 """Does the graph help on this data, and which table and content weight are best?"""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,16 +10,16 @@ from hybridsim_spark.core import display
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.settings import Settings, Table
 from hybridsim_spark.mining import advice
-from hybridsim_spark.mining.classification import LabelFigures, leave_one_out
+from hybridsim_spark.mining.classification import leave_one_out
 from hybridsim_spark.mining.examples import showcase
-from hybridsim_spark.mining.figures import Figure
+from hybridsim_spark.mining.figures import Figures
 from hybridsim_spark.mining.labels import Labels, labels_of
-from hybridsim_spark.mining.links import LinkFigures, try_links
+from hybridsim_spark.mining.links import try_links
 from hybridsim_spark.mining.neighbours import hybrids
-from hybridsim_spark.pipeline import Inputs, Job
+from hybridsim_spark.pipeline import Job
 from hybridsim_spark.scoring.selection import Selection
 
-Figures = dict[str, Figure | None]
+BY_LABELS, BY_LINKS = ("precision_at_k", "knn_accuracy"), ("link_auc", "link_recall_at_k")
 
 
 @dataclass(frozen=True)
@@ -51,32 +50,26 @@ class Evaluation:
 
 
 def check(settings: Settings) -> None:
-    """This needs no Spark."""
-    if settings.objective in LabelFigures._fields and not settings.label:
+    if settings.objective in BY_LABELS and not settings.label:
         raise InputError(f"The objective {settings.objective} needs known classes. Name their column with --label.")
 
 
 def evaluate_job(job: Job, table: Table = "combined") -> Evaluation:
     k = job.settings.top_k or 10
-    settings = replace(job.settings, top_k=k, threshold=None, all_pairs=False)
-    job = Job(replace(job.corpus, settings=settings), job.fields, Inputs(*job.inputs[:2]))
+    job = job.varied(top_k=k, threshold=None, all_pairs=False)
+    settings = job.settings
     if table == "profile":
         job.require_profile()
     current, grid = _as_hybrid(job.selection(table)), hybrids(job)
     selections = list(dict.fromkeys([*grid, current, job.selection("combined")]))
-    labels = labels_of(job.corpus.numbering, settings.label) if settings.label else None
+    labels = labels_of(job.corpus.vertices, settings.label, job.runner) if settings.label else None
 
-    found: dict[Selection, Figures] = {
-        one: dict.fromkeys(LabelFigures._fields + LinkFigures._fields) for one in selections
-    }
-    with job.tasks.stages.step("neighbours"):
-        by_labels = leave_one_out(job, labels, selections) if labels else []
-    with job.tasks.stages.step("links"):
+    with job.runner.step("neighbours"):
+        by_labels = leave_one_out(job, labels, selections) if labels else {}
+    with job.runner.step("links"):
         links = try_links(job, selections, k)
-    trials: list[Sequence[LabelFigures | LinkFigures]] = [by_labels, links.figures if links else []]
-    for trial in trials:
-        for selection, figures in zip(selections, trial, strict=False):
-            found[selection] |= figures._asdict()
+    blank: Figures = dict.fromkeys(BY_LABELS + BY_LINKS)
+    found = {one: blank | by_labels.get(one, {}) | (links.figures[one] if links else {}) for one in selections}
 
     objective = _objective(settings, labels, found[current])
     name = advice.OBJECTIVES[objective].format(k=k)
@@ -84,7 +77,7 @@ def evaluate_job(job: Job, table: Table = "combined") -> Evaluation:
     chosen = advice.recommended(scores, current)
     combined = {one: figure for one, figure in scores.items() if one.table == "combined"}
     shown = _to_show(scores, chosen, current)
-    with job.tasks.stages.step("examples"):
+    with job.runner.step("examples"):
         concentration, examples = showcase(job, shown, labels)
     accuracy = found[current]["knn_accuracy"]
     report = {
@@ -96,7 +89,7 @@ def evaluate_job(job: Job, table: Table = "combined") -> Evaluation:
         "advice": advice.advice(scores, name, current, chosen),
         "by_content_weight": [_row(one, found[one]) for one in grid if one.table == "combined"],
         "profile_by_content_weight": [_row(one, found[one]) for one in grid if one.table == "profile"],
-        "adamic_adar": _plain(links.adamic_adar._asdict()) if links else None,
+        "adamic_adar": _plain(links.adamic_adar) if links else None,
         "concentration": concentration,
         "example_weight": shown[1].content_weight,
         "k": k,
@@ -106,8 +99,7 @@ def evaluate_job(job: Job, table: Table = "combined") -> Evaluation:
         "tested_edges": int(links.tested.linked.sum()) if links else 0,
         "graph": job.health(),
     }
-    tested = links.tested.frame(replace(grid[-1], content_weight=0.5)) if links else None
-    return Evaluation(report, tested, examples)
+    return Evaluation(report, links.tested if links else None, examples)
 
 
 def _as_hybrid(selection: Selection) -> Selection:
@@ -119,11 +111,11 @@ def _as_hybrid(selection: Selection) -> Selection:
 def _objective(settings: Settings, labels: Labels | None, figures: Figures) -> str:
     """One class gives every table the same label figures, so they decide nothing."""
     classes = len(labels.classes) if labels else 0
-    usable = [name for name in advice.OBJECTIVES if figures[name] and (classes > 1 or name in LinkFigures._fields)]
+    usable = [name for name in advice.OBJECTIVES if figures[name] and (classes > 1 or name in BY_LINKS)]
     if usable and settings.objective in ("auto", *usable):
         return usable[0] if settings.objective == "auto" else settings.objective
     few_edges = "The graph has too few edges to hold any out, or too few unlinked pairs"
-    if settings.objective in LinkFigures._fields:
+    if settings.objective in BY_LINKS:
         raise InputError(f"{few_edges}, so {settings.objective} cannot be measured. Judge by --label instead.")
     fault = "all labelled vertices are of one class" if classes == 1 else "no two labelled vertices can be paired"
     if settings.objective != "auto":
@@ -133,7 +125,7 @@ def _objective(settings: Settings, labels: Labels | None, figures: Figures) -> s
     )
 
 
-def _to_show(scores: advice.Figures, chosen: Selection, current: Selection) -> list[Selection]:
+def _to_show(scores: advice.BySelection, chosen: Selection, current: Selection) -> list[Selection]:
     """Content alone, and a hybrid from each table: the recommended one, the current one, or else its best."""
     shown = [advice.content_alone(current)]
     for table in dict.fromkeys(one.table for one in scores):

@@ -1,7 +1,6 @@
 """What lists look like: how much they repeat the same few vertices, and some examples."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,16 +16,12 @@ COMMONEST = 10
 EXAMPLES, EXAMPLE_NEIGHBOURS = 6, 5
 
 
-class Showcase(NamedTuple):
-    concentration: list[dict[str, Any]]  # for each selection
-    examples: list[dict[str, Any]]  # a `vertex`, and its `lists` under each selection
-
-
-def showcase(job: Job, selections: Sequence[Selection], labels: Labels | None) -> Showcase:
+def showcase(job: Job, selections: Sequence[Selection], labels: Labels | None) -> tuple[list[dict], list[dict]]:
+    """Return the concentration under each selection, and examples: a `vertex`, and its `lists` under each."""
     settings = job.settings
     pieces = judged(job, job.rules, selections, _pairs, min(SOURCES, settings.sample))
     if not pieces:
-        return Showcase([], [])
+        return [], []
     sources = np.concatenate([sources for sources, _ in pieces])
     tables = [
         Nearest(*map(np.concatenate, zip(*(lists[i] for _, lists in pieces), strict=True)))
@@ -41,7 +36,7 @@ def showcase(job: Job, selections: Sequence[Selection], labels: Labels | None) -
     neighbours = (table.dst[top] for row in tops for table, top in zip(tables, row, strict=True))
     named = np.unique(np.concatenate([shown, *commonest, *neighbours]))
     titles = Titles.of(job.corpus.vertices, settings.show, job.fields)
-    about = job.tasks.call("name the examples", _described, titles, labels, named)
+    about = job.runner.call("name the examples", _described, titles, labels, named)
     concentration = [
         {
             "table": selection.table,
@@ -64,7 +59,7 @@ def showcase(job: Job, selections: Sequence[Selection], labels: Labels | None) -
         }
         for source, row in zip(shown, tops, strict=True)
     ]
-    return Showcase(concentration, examples)
+    return concentration, examples
 
 
 def _pairs(sources: Ints, lists: Iterator[Nearest]) -> tuple[Ints, list[Nearest]]:

@@ -1,16 +1,14 @@
 """Why one pair scores as it does."""
 
-import re
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from hybridsim_spark.core import display
 from hybridsim_spark.core.arrays import Floats, Ints
+from hybridsim_spark.graph.joining import refuse_id
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.measures.fitting import Fitted, cells_of
 from hybridsim_spark.measures.names import title_of
@@ -123,10 +121,10 @@ class Explanation:
 
 def explain_pair(job: Job, first: Any, second: Any) -> Explanation:
     vertices = job.corpus.vertices
-    show = tuple(dict.fromkeys(map(vertices.name_of, job.settings.show)))
+    show = vertices.names_of(job.settings.show)
     explainer = _Explainer(vertices, job.graph, job.fields, show, job.settings.content_weight)
-    found = job.tasks.call("explain the pair", explainer, str(first), str(second))
-    return job.corpus.numbering.refuse(found, "The pair") if isinstance(found, str) else found
+    found = job.runner.call("explain the pair", explainer, str(first), str(second))
+    return refuse_id(found, vertices, job.runner, "The pair") if isinstance(found, str) else found
 
 
 @dataclass(frozen=True)
@@ -141,7 +139,7 @@ class _Explainer:
 
     def __call__(self, *ids: str) -> Explanation | str:
         """Return the explanation, or the id that no vertex has."""
-        pair = np.array([_number_of(self.vertices, id) for id in ids], np.int32)
+        pair = self.vertices.id_rule.numbers(self.vertices.order, ids)
         if pair.min() < 0:
             return ids[pair.argmin()]
         parts = [self._part(fitted, pair) for fitted in self.fields]
@@ -180,13 +178,3 @@ class _Explainer:
 
 def _weightiest(shares: dict[str, float]) -> dict[str, float]:
     return dict(sorted(shares.items(), key=lambda item: (-item[1], item[0]))[: 2 * LISTED])
-
-
-def _number_of(vertices: Vertices, id: str) -> int:
-    """Return −1 for an id that no vertex has. As in a table, 7.0 may stand for 7."""
-    ids = pa.chunked_array([batch["id"] for batch in vertices.order.batches()])
-    for text in (id, re.sub(r"^(-?[0-9]+)[.]0+$", r"\1", id)):
-        with suppress(pa.ArrowInvalid):
-            if (number := pc.index(ids, pa.scalar(text).cast(ids.type)).as_py()) >= 0:
-                return number
-    return -1

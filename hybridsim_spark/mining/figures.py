@@ -46,6 +46,9 @@ class Figure:
         return lead > SLACK + errors * math.sqrt(gaps @ gaps + lead**2 / len(gaps))
 
 
+Figures = dict[str, Figure | None]  # by name; None for one that the sample cannot give
+
+
 def errors_among(rivals: int) -> float:
     """The lead that any of so many equally good rivals reaches at most once in 20 samples (Bonferroni's bound)."""
     return NormalDist().inv_cdf(1 - 0.05 / rivals)

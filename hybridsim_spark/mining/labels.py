@@ -1,19 +1,17 @@
 """The label column, and the neighbours' vote."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import types as T
 
 from hybridsim_spark.core.arrays import Floats, Ints, numbers_in, pair_keys, run_bounds, split_keys
 from hybridsim_spark.core.arrow import is_text
 from hybridsim_spark.core.errors import InputError
-from hybridsim_spark.graph.numbering import Numbering
 from hybridsim_spark.graph.vertices import Vertices
+from hybridsim_spark.runtime.runner import Runner
 from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.rules import Flagged
 from hybridsim_spark.scoring.selection import DIGITS, SLACK
@@ -47,13 +45,11 @@ class Labels:
         return self.classes.batch(0)["label"].take(pa.array(codes, mask=codes == NO_LABEL))
 
 
-def labels_of(numbering: Numbering, name: str) -> Labels:
+def labels_of(vertices: Vertices, name: str, runner: Runner) -> Labels:
     """NaN and blank text count as no label."""
-    if not isinstance(kind := numbering.type_of(name), T.AtomicType | T.NullType):
-        raise InputError(
-            f'The label column "{name}" holds {kind.simpleString()}. It must hold one value for each vertex.'
-        )
-    return numbering.tasks.call("code the labels", partial(_coded, numbering.vertices, name))
+    if pa.types.is_nested(kind := vertices.type_of(name)):
+        raise InputError(f'The label column "{name}" holds {kind}. It must hold one value for each vertex.')
+    return runner.call("code the labels", _coded, vertices, name)
 
 
 def _coded(vertices: Vertices, name: str) -> Labels:

@@ -1,5 +1,6 @@
 """A similarity table as the precomputed matrix that scikit-learn and its like take."""
 
+import os
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -8,13 +9,21 @@ import pandas as pd
 from scipy import sparse as scipy_sparse
 
 from hybridsim_spark.core.arrays import Floats, Ints, offsets
-from hybridsim_spark.core.columns import find, quoted
+from hybridsim_spark.core.columns import find
 from hybridsim_spark.core.errors import InputError
-from hybridsim_spark.core.settings import convert
-from hybridsim_spark.mining.affinity import affinities, merged
+from hybridsim_spark.core.settings import Settings, convert
+from hybridsim_spark.graph.grouping import both_ways
+from hybridsim_spark.io.memory import MemoryTable, as_table
+from hybridsim_spark.io.reader import Reader
+from hybridsim_spark.io.records import Wanted
+from hybridsim_spark.mining.affinity import affinities, symmetric
+from hybridsim_spark.runtime.datasets import Dataset
+from hybridsim_spark.runtime.embedded import EmbeddedRunner
+from hybridsim_spark.runtime.schemas import notes_of
 
 Kind = Literal["affinity", "distance"]
 
+TITLE = "The similarity table"
 ROW_CELLS = 10  # on its way into a matrix, a table's row takes the memory of this many cells
 
 
@@ -23,10 +32,10 @@ class PrecomputedMatrix(NamedTuple):
     ids: np.ndarray  # the vertex of each row and column
 
 
-def holds_distances(table: Any, score: str) -> bool:
-    """Spark keeps this in a score column's metadata, through Parquet too."""
-    name = find(score, list(table.columns), "The similarity table")
-    return not isinstance(table, pd.DataFrame) and bool(table.schema[name].metadata.get("distance"))
+def holds_distances(table: Dataset | MemoryTable, score: str) -> bool:
+    """A score column's metadata says so, in Spark, in Arrow and through Parquet."""
+    fields = {field.name: field for field in table.schema} if isinstance(table, Dataset) else table.fields
+    return bool(fields and notes_of(fields[find(score, list(fields), TITLE)]).get("distance"))
 
 
 def to_matrix(
@@ -39,16 +48,20 @@ def to_matrix(
     distance: bool | None = None,
     max_cells: int = 200_000_000,
 ) -> PrecomputedMatrix:
-    """Bring a Spark or pandas table to the driver as a symmetric matrix, with the ids of its rows.
+    """Bring a similarity table, or the local path of one, into memory as a symmetric matrix, with its rows' ids.
 
     A similarity s is the distance 1 − s (or the greatest score minus s, if that is above 1), and a
     distance d is the affinity exp(−d / mean d). A pair that the table lacks has the affinity 0 and, in a
     dense matrix, the greatest distance. `ids` sets the order, and can add vertices that are in no pair.
-    `distance` says that the scores are distances, which only a Spark table knows by itself.
+    `distance` says that the scores are distances, which a table of ours knows unless it has been through pandas.
     """
-    kind = convert("kind", kind, Kind)
+    kind, wanted = convert("kind", kind, Kind), Wanted("pairs", ("src", "dst"), (score,))
+    if isinstance(table, str | os.PathLike):
+        with EmbeddedRunner(Settings().task_bytes) as runner:
+            table = runner.collect(Reader(runner).read(os.fspath(table), wanted, {score: False}))
+    table = as_table(table, TITLE)
     distance = holds_distances(table, score) if distance is None else distance
-    rows = _collect(table, score, max_cells)
+    rows = _collect(table.dataset(wanted) if isinstance(table, MemoryTable) else table, score, max_cells)
     index = pd.Index(np.unique(np.concatenate([rows.src, rows.dst])) if ids is None else list(ids))
     if not sparse and len(index) ** 2 > max_cells:
         raise InputError(
@@ -82,16 +95,14 @@ def to_matrix(
     )
 
 
-def _collect(table: Any, score: str, max_cells: int) -> pd.DataFrame:
-    names = [find(name, list(table.columns), "The similarity table") for name in ("src", "dst", score)]
-    in_pandas = isinstance(table, pd.DataFrame)
-    if (count := len(table) if in_pandas else table.count()) * ROW_CELLS > max_cells:
+def _collect(table: Dataset, score: str, max_cells: int) -> pd.DataFrame:
+    rows = table.pick(TITLE, src="src", dst="dst", score=score).head(max_cells // ROW_CELLS + 1)
+    if len(rows) * ROW_CELLS > max_cells:
         raise InputError(
-            f"The table has {count:,} rows, and max_cells allows {max_cells // ROW_CELLS:,}. "
+            f"The table has more than the {max_cells // ROW_CELLS:,} rows that max_cells allows. "
             "Select fewer pairs, or raise it."
         )
-    rows = table[names] if in_pandas else table.select(*map(quoted, names)).toPandas()
-    return rows.set_axis(["src", "dst", "score"], axis=1)
+    return rows
 
 
 def _symmetric(rows: pd.DataFrame, index: pd.Index) -> tuple[Ints, Ints, Floats]:
@@ -101,4 +112,4 @@ def _symmetric(rows: pd.DataFrame, index: pd.Index) -> tuple[Ints, Ints, Floats]
     src, dst = index.get_indexer(rows.src), index.get_indexer(rows.dst)
     for stranger in [*rows.src[src < 0][:1], *rows.dst[dst < 0][:1]]:
         raise InputError(f'The table has the id "{stranger}", which is not in ids.')
-    return merged(np.append(src, dst), np.append(dst, src), np.tile(rows.score.to_numpy(float), 2))
+    return symmetric(both_ways([range(len(index) + 1)], {"src": src, "dst": dst, "score": rows.score.to_numpy(float)}))

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -65,20 +64,22 @@ def judged(job: Job, rules: Rules, selections: Sequence[Selection], judge: Judge
 
     It gets the piece's ascending numbers, and their lists under each selection. All selections have one k.
     """
-    first, sources, tasks = selections[0], max(1.0, rules.sources), job.tasks
+    first, sources, runner = selections[0], max(1.0, rules.sources), job.runner
     direct = Route("direct", job.graph, Blend.of("combined", 0.5))
     each = (planner.seconds(direct, rules, first) + rules.pairs * BLENDING_NANOSECONDS * 1e-9) / sources + 1e-9
     size = min(most, math.ceil(sources), max(LEAST_SAMPLE, int(SAMPLE_SECONDS / each)))
     graph = full_graph(job, size * each)
-    sample = tasks.call("draw a sample", _sample, rules, size, job.settings.seed)
+    sample = runner.call("draw a sample", _sample, rules, size, job.settings.seed)
 
     depth = min(first.k or graph.size, graph.size)
     fitting = _capacity(graph, HEAP_BYTES * depth * len(selections))
-    count = max(math.ceil(len(sample) / fitting), task_count(size * each, tasks.cores))
+    count = max(math.ceil(len(sample) / fitting), task_count(size * each, runner.cores))
     pieces = [piece for piece in np.array_split(sample, count) if len(piece)]
-    return tasks.run(
-        "rank a sample at each weight", partial(_judged, _Search(graph, rules, selections, depth), judge), pieces
-    )
+
+    def rank(piece: Ints) -> R:
+        return judge(piece, _nearest(graph, rules, selections, depth, piece))
+
+    return runner.map("rank a sample at each weight", rank, pieces, reads=[graph, rules, judge])
 
 
 def _sample(rules: Rules, size: int, seed: int) -> Ints:
@@ -90,39 +91,30 @@ def _capacity(graph: Graph, extra: int = 0) -> int:
     return graph.capacity(extra=extra + (graph.surroundings.row_bytes if graph.surroundings else 0))
 
 
-@dataclass(frozen=True)
-class _Search:
-    graph: Graph
-    rules: Rules
-    selections: Sequence[Selection]
-    depth: int
-
-    def __call__(self, sources: Ints) -> Iterator[Nearest]:
-        blends = len(self.selections)
-        heaps = Heaps.empty(np.ones(len(sources) * blends, bool), self.depth, self.selections[0].floor, np.float64)
-        targets, step = self.rules.members(None, "targets"), _capacity(self.graph, PAIR_BYTES * len(sources))
-        for start in range(0, len(targets), step):
-            self._push(sources, targets[start : start + step], heaps)
-        for i, selection in enumerate(self.selections):
-            partners, values = heaps.partners[i::blends], heaps.values[i::blends]
-            order = np.lexsort((partners, -values))
-            partners, values = np.take_along_axis(partners, order, 1), np.take_along_axis(values, order, 1)
-            filled = partners != EMPTY
-            yield Nearest(np.nonzero(filled)[0], partners[filled], selection.sign * values[filled])
-
-    def _push(self, sources: Ints, targets: Ints, heaps: Heaps) -> None:
-        weights = frozen(np.array([selection.closeness for selection in self.selections]).T)
-        graph, alone = self.graph, Blend(content=1.0)
-        # The mean of inner products is the inner product with the mean, but a mean of sparse rows is long.
-        by_product = graph.scorer.linear and all(space.dense for space in graph.scorer.spaces)
-        half = Route("product" if by_product else "sweep", graph, Blend(forward=1.0))
-        content = Route("content", graph, alone).matrix(sources, targets)
-        surroundings = content  # which then has no weight
-        if graph.surroundings and weights[-1].any():
-            surroundings = Route("content", replace(graph, content=graph.surroundings), alone).matrix(sources, targets)
-        terms = content, half.matrix(sources, targets), half.matrix(targets, sources, "F").T, surroundings
-        push_blends(terms, weights, self.rules.roles(sources), self.rules.roles(targets, with_links=False), heaps)
+def _nearest(graph: Graph, rules: Rules, selections: Sequence[Selection], k: int, sources: Ints) -> Iterator[Nearest]:
+    blends, weights = len(selections), frozen(np.array([selection.closeness for selection in selections]).T)
+    heaps = Heaps.empty(np.ones(len(sources) * blends, bool), k, selections[0].floor, np.float64)
+    everyone, step = rules.members(None, "targets"), _capacity(graph, PAIR_BYTES * len(sources))
+    for start in range(0, len(everyone), step):
+        targets = everyone[start : start + step]
+        roles = rules.roles(sources), rules.roles(targets, with_links=False)
+        push_blends(_terms(graph, weights, sources, targets), weights, *roles, heaps)
+    for i, selection in enumerate(selections):
+        partners, values = heaps.partners[i::blends], heaps.values[i::blends]
+        order = np.lexsort((partners, -values))
+        partners, values = np.take_along_axis(partners, order, 1), np.take_along_axis(values, order, 1)
+        filled = partners != EMPTY
+        yield Nearest(np.nonzero(filled)[0], partners[filled], selection.sign * values[filled])
 
 
-def _judged(search: _Search, judge: Judge[R], sources: Ints) -> R:
-    return judge(sources, search(sources))
+def _terms(graph: Graph, weights: Floats, sources: Ints, targets: Ints) -> tuple[Floats, Floats, Floats, Floats]:
+    """The four terms of a `Blend`, each as (sources, targets)."""
+    alone = Blend(content=1.0)
+    # The mean of inner products is the inner product with the mean, but a mean of sparse rows is long.
+    by_product = graph.scorer.linear and all(space.dense for space in graph.scorer.spaces)
+    half = Route("product" if by_product else "sweep", graph, Blend(forward=1.0))
+    content = Route("content", graph, alone).matrix(sources, targets)
+    surroundings = content  # which then has no weight
+    if graph.surroundings and weights[-1].any():
+        surroundings = Route("content", replace(graph, content=graph.surroundings), alone).matrix(sources, targets)
+    return content, half.matrix(sources, targets), half.matrix(targets, sources, "F").T, surroundings

@@ -8,7 +8,6 @@ cluster ensemble. The h whose runs agree best with that consensus gives the poin
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -20,7 +19,8 @@ from hybridsim_spark.measures.products import scaled, unit_rows
 from hybridsim_spark.mining.kmeans import k_means, lloyd, sample_of
 from hybridsim_spark.mining.points import Points, point_blocks, stored
 from hybridsim_spark.mining.topics import topics_of
-from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.runner import Runner
+from hybridsim_spark.runtime.stages import OwnBlock
 from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.neighborhoods import Graph
 
@@ -32,27 +32,29 @@ ERRORS = 2.0  # a correlation counts from this many standard errors on
 
 
 def smoothed_clusters(
-    graph: Graph, clusters: int, hops: int | None, seed: int, tasks: Tasks
+    graph: Graph, clusters: int, hops: int | None, seed: int, runner: Runner
 ) -> tuple[StoredTable, int]:
     """Return each vertex's `group` and `fit`, and the number of hops."""
     width = min(max(LEAST_TOPICS, clusters), MOST_TOPICS)
     blocks = point_blocks(graph.size, width, 2 * graph.edges.count, graph.task_bytes)
-    topics = topics_of(graph, width, seed, blocks, tasks)
+    topics = topics_of(graph, width, seed, blocks, runner)
     tried: Sequence[int] = HOPS if hops is None else [hops]
-    if hops is None and not _neighbours_agree(graph, topics, clusters, blocks, tasks):
+    if hops is None and not _neighbours_agree(graph, topics, clusters, blocks, runner):
         tried = [0]
-    points = smoothed(graph, topics, tried, blocks, tasks)
+    points = smoothed(graph, topics, tried, blocks, runner)
 
     sample = sample_of(topics, clusters, seed, graph.task_bytes)
     repeats = max(1, min(RUNS * len(HOPS), MOST_CONSENSUS_CELLS // clusters**2, 600 // clusters) // len(tried))
     runs = [(points[count], seed * 1000 + run) for count in tried for run in range(repeats)]
-    found = np.array(tasks.run("k-means on a sample", partial(_run, sample, clusters), runs))
-    groups, agreement = tasks.call("find the consensus", _consensus, found, clusters, seed)
+    found = np.array(runner.map("k-means on a sample", partial(_run, sample, clusters), runs))
+    groups, agreement = runner.call("find the consensus", _consensus, found, clusters, seed)
     chosen = tried[int(agreement.reshape(len(tried), repeats).mean(axis=1).round(9).argmax())]
-    return lloyd(points[chosen], sample, groups, blocks, tasks, whitened=True), chosen
+    return lloyd(points[chosen], sample, groups, blocks, runner, whitened=True), chosen
 
 
-def smoothed(graph: Graph, topics: Points, hops: Sequence[int], blocks: list[range], tasks: Tasks) -> dict[int, Points]:
+def smoothed(
+    graph: Graph, topics: Points, hops: Sequence[int], blocks: list[range], runner: Runner
+) -> dict[int, Points]:
     """For each h in `hops`, the direction of T₁ + … + Tₕ. For 0, the topics.
 
     T₀ is the topics, and Tₖ is D^-½ (A + I) D^-½ Tₖ₋₁ with its rows at length 1. Each hop is one edge join.
@@ -60,13 +62,16 @@ def smoothed(graph: Graph, topics: Points, hops: Sequence[int], blocks: list[ran
     found, width = {0: topics}, topics.width
     if not max(hops):
         return found
-    term, total = Points.of(tasks.run("scale by degree", partial(_first, graph.edges, topics), blocks), width), None
+    links, first = OwnBlock(graph.edges.table), partial(_first, graph.edges, topics)
+    term = Points.of(runner.map("scale by degree", first, blocks, reads=[links, OwnBlock(topics.table)]), width)
+    total: Points | None = None
     for hop in range(1, max(hops) + 1):
-        parts = tasks.run(f"smooth: hop {hop}", partial(_hop, graph, term, total, hop in hops), blocks)
-        tasks.drop(term, total)
+        reads = [links, term, *([OwnBlock(total.table)] if total else [])]
+        parts = runner.map(f"smooth: hop {hop}", partial(_hop, graph, term, total, hop in hops), blocks, reads=reads)
+        runner.drop(term, total)
         term, total, *wanted = (Points.of(column, width) for column in zip(*parts, strict=True))
         found |= dict(zip([hop], wanted, strict=False))
-    tasks.drop(term, total)
+    runner.drop(term, total)
     return found
 
 
@@ -90,33 +95,27 @@ def _hop(graph: Graph, term: Points, total: Points | None, wanted: bool, block: 
     return [stored(table.astype(np.float32)) for table in found]
 
 
-class _Moments(NamedTuple):
-    """Sums over the vertices that have neighbours, of their topics x and their neighbours' mean m."""
+def _moments(graph: Graph, topics: Points, block: range) -> tuple[int, float, Floats, Floats, Floats, Floats]:
+    """Sums over the vertices that have neighbours: of 1, of their squared shares, and of x, m, x xᵀ and x mᵀ.
 
-    vertices: int
-    squared_shares: float
-    x: Floats
-    m: Floats
-    xx: Floats
-    xm: Floats
-
-
-def _moments(graph: Graph, topics: Points, block: range) -> _Moments:
+    x is a vertex's topics, and m its neighbours' mean.
+    """
     numbers = numbers_in(block)
     shares = graph.edges.shares(numbers)
     linked = shares.indices[shares.indptr[:-1]] != numbers
     shares, x = shares[linked], topics[numbers[linked]].astype(np.float64)
     m = topics.weighted_sums(shares, graph.task_bytes)
-    return _Moments(len(x), shares.data @ shares.data, x.sum(axis=0), m.sum(axis=0), x.T @ x, x.T @ m)
+    return len(x), shares.data @ shares.data, x.sum(axis=0), m.sum(axis=0), x.T @ x, x.T @ m
 
 
-def _neighbours_agree(graph: Graph, topics: Points, clusters: int, blocks: list[range], tasks: Tasks) -> bool:
+def _neighbours_agree(graph: Graph, topics: Points, clusters: int, blocks: list[range], runner: Runner) -> bool:
     """Whether smoothing keeps what sets contents apart, by Moran's I: the correlation of a vertex with its neighbours.
 
     It does not if the links ignore the content, or join opposite ends of one of its main axes.
     """
-    found = tasks.run("compare with the neighbours", partial(_moments, graph, topics), blocks)
-    count, squares, x, m, xx, xm = _Moments._make(map(sum, zip(*found, strict=True)))
+    reads = [OwnBlock(graph.edges.table), topics]
+    found = runner.map("compare with the neighbours", partial(_moments, graph, topics), blocks, reads=reads)
+    count, squares, x, m, xx, xm = map(sum, zip(*found, strict=True))
     if count < 2:
         return False
     variances, axes = np.linalg.eigh(xx - np.outer(x, x) / count)

@@ -15,7 +15,8 @@ from hybridsim_spark.measures.products import inverse_roots, scaled, squares_of
 from hybridsim_spark.mining.affinity import Affinity
 from hybridsim_spark.mining.kmeans import k_means, lloyd, sample_of
 from hybridsim_spark.mining.points import Points, point_blocks, stored
-from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.runner import Runner
+from hybridsim_spark.runtime.stages import OwnBlock
 from hybridsim_spark.runtime.storage import Part, StoredTable
 
 DENSE_BELOW = 300
@@ -37,7 +38,7 @@ def spectral_groups(affinity: Affinity, clusters: int, seed: int) -> Ints:
     return k_means(_directions(vectors), clusters, seed)
 
 
-def power_groups(affinity: Affinity, clusters: int, seed: int, tasks: Tasks, task_bytes: int) -> StoredTable:
+def power_groups(affinity: Affinity, clusters: int, seed: int, runner: Runner, task_bytes: int) -> StoredTable:
     """Return each vertex's `group`.
 
     Spark's PowerIterationClustering embeds the graph on one line, which keeps only a few clusters apart.
@@ -45,13 +46,18 @@ def power_groups(affinity: Affinity, clusters: int, seed: int, tasks: Tasks, tas
     """
     size, width = affinity.size, min(affinity.size, clusters + SPARE_VECTORS)
     blocks = point_blocks(size, width, affinity.entries, task_bytes)
-    mean = sum(tasks.run("add up the affinities", lambda block: affinity.rows(block).sum(), blocks)) / size
-    vectors = Points.of(tasks.run("draw vectors", partial(_start, affinity, width, seed), blocks), width)
+    own = OwnBlock(affinity.table)
+    mean = (
+        sum(runner.map("add up the affinities", lambda block: affinity.rows(block).sum(), blocks, reads=[own])) / size
+    )
+    vectors = Points.of(runner.map("draw vectors", partial(_start, affinity, width, seed), blocks, reads=[own]), width)
     turn = np.eye(width)
     for step in range(ITERATIONS):
         multiply = partial(_multiply, affinity, mean, vectors, turn, task_bytes)
-        parts, grams = zip(*tasks.run(f"power iteration {step + 1}", multiply, blocks), strict=True)
-        tasks.drop(vectors)
+        parts, grams = zip(
+            *runner.map(f"power iteration {step + 1}", multiply, blocks, reads=[own, vectors]), strict=True
+        )
+        runner.drop(vectors)
         vectors = Points.of(parts, turn.shape[1])
         # Turning by this makes the block orthonormal, with the directions that grew most first.
         values, axes = linalg.eigh(sum(grams))
@@ -59,10 +65,11 @@ def power_groups(affinity: Affinity, clusters: int, seed: int, tasks: Tasks, tas
         turn = axes[:, order] / np.sqrt(values[order])
 
     turn = turn[:, :clusters]
-    points = Points.of(tasks.run("embed", partial(_embed, vectors, turn), blocks), turn.shape[1])
+    embedded = runner.map("embed", partial(_embed, vectors, turn), blocks, reads=[OwnBlock(vectors.table)])
+    points = Points.of(embedded, turn.shape[1])
     sample = sample_of(points, clusters, seed, task_bytes)
-    groups = tasks.call("k-means on a sample", lambda: k_means(points[sample], clusters, seed))
-    return lloyd(points, sample, groups, blocks, tasks)
+    groups = runner.call("k-means on a sample", lambda own: k_means(own[sample], clusters, seed), points)
+    return lloyd(points, sample, groups, blocks, runner)
 
 
 def _scales(rows: sparse.csr_array, mean_degree: float) -> Floats:

@@ -22,7 +22,7 @@ class Titles:
     def of(cls, vertices: Vertices, show: Sequence[str], fields: Sequence[Fitted] = ()) -> "Titles":
         """The `show` columns, and then any content that can be read."""
         content = (name for field in fields if field.source.form in READABLE for name in field.source.names)
-        return cls(vertices, tuple(dict.fromkeys(map(vertices.name_of, (*show, *content)))))
+        return cls(vertices, vertices.names_of([*show, *content]))
 
     def __call__(self, numbers: Ints) -> list[str]:
         columns = [column.to_pylist() for column in self.vertices.columns(numbers, self.columns)]

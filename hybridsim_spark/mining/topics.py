@@ -14,7 +14,7 @@ from hybridsim_spark.measures.lsa import Basis
 from hybridsim_spark.measures.products import scaled, squares_of, unit_rows
 from hybridsim_spark.measures.scorer import Space
 from hybridsim_spark.mining.points import Points, stored
-from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.runner import Runner
 from hybridsim_spark.runtime.storage import Part
 from hybridsim_spark.scoring.neighborhoods import Graph
 
@@ -24,11 +24,12 @@ BASIS_CELLS = 4_000_000  # terms × dimensions
 FLATTENING = 1 / 3
 
 
-def topics_of(graph: Graph, width: int, seed: int, blocks: list[range], tasks: Tasks) -> Points:
+def topics_of(graph: Graph, width: int, seed: int, blocks: list[range], runner: Runner) -> Points:
     """Rows of length 1, or 0 for a content that lies outside all topics."""
     vectors = _Vectors(graph)
-    basis = tasks.call("find the topics", _basis, vectors, width, seed)
-    return Points.of(tasks.run("project on the topics", partial(_project, vectors, basis), blocks), basis.width)
+    basis = runner.call("find the topics", _basis, vectors, width, seed)
+    parts = runner.map("project on the topics", partial(_project, vectors, basis), blocks, reads=[graph.content, basis])
+    return Points.of(parts, basis.width)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +47,7 @@ class Sources:
         self._ends = ends = view.walks.ends(numbers)
         self._votes = np.array(view.votes or [1.0] * len(ends))
         self._scales = np.array([1 / _greatest(rows) for rows in ends])  # (walks, sources)
+        self._candidates = self._voted(CANDIDATES)
 
     @property
     def candidates(self) -> Ints:
@@ -92,10 +92,6 @@ class Sources:
             discounted[:] = share * discount
             votes += vote * share
         return Described(features, is_candidate)
-
-    @cached_property
-    def _candidates(self) -> SparseRows:
-        return self._voted(CANDIDATES)
 
     def _voted(self, keep: int) -> SparseRows:
         """A weighted sum of matrices is a product with their rows stacked."""

@@ -25,7 +25,6 @@ TRAINING_VERTICES = 24_000  # over all folds
 MOST_SPARSITY = 10  # with fewer edges than vertices, up to so many times more are drawn
 POSITIVES = 100_000  # about the most hidden edges that they may have
 NEGATIVES = 120_000  # the most that are drawn among their candidates
-STRANGERS = 1  # drawn for each vertex among all others, so that any pair can be scored
 LEAST_EXAMPLES = 100  # of hidden edges among the candidates, and of other candidates
 BOOSTING = {
     "max_iter": 100,
@@ -90,7 +89,7 @@ class Training:
     @property
     def _shares(self) -> tuple[float, float]:
         size = len(self.edges.table)
-        return min(1.0, STRANGERS / size), min(1.0, NEGATIVES / (self._vertices * min(CANDIDATES, size)))
+        return 1 / size, min(1.0, NEGATIVES / (self._vertices * min(CANDIDATES, size)))
 
     def _examples(self, sources: Sources, fold: Fold, seed: int) -> pa.RecordBatch:
         hidden, candidates = fold.hides(self.edges, sources.numbers), sources.candidates
@@ -101,9 +100,9 @@ class Training:
         return pa.record_batch({"features": rows, "is_candidate": is_candidate, "hidden": np.isin(keys, hidden)})
 
     def _strangers(self, sources: Sources, seed: int) -> Ints:
-        graph = sources.view.graph
-        src, turn = np.repeat(sources.numbers, STRANGERS), np.tile(np.arange(STRANGERS), len(sources.numbers))
-        keys = pair_keys(src, (graph.size * draws(pair_keys(src, turn), seed + 1)).astype(np.int32))
+        """One pair for each vertex, drawn among all others, so that any pair can be scored."""
+        graph, src = sources.view.graph, sources.numbers
+        keys = pair_keys(src, (graph.size * draws(pair_keys(src, np.zeros_like(src)), seed + 1)).astype(np.int32))
         return keys[Rules.everyone(graph.size, graph.edges).allow(*split_keys(keys))]
 
 

@@ -1,6 +1,6 @@
 """Applying the model: to each vertex's candidates, or to listed pairs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,8 @@ import pyarrow as pa
 from scipy.special import expit
 
 from hybridsim_spark.core.arrays import Floats, Ints, distinct, numbers_in, pair_keys, run_bounds, split_keys
-from hybridsim_spark.core.arrow import Batches
+from hybridsim_spark.core.arrow import Batches, columns_of
+from hybridsim_spark.graph.grouping import Arcs, keyed_by
 from hybridsim_spark.kernels.topk import best_of_rows
 from hybridsim_spark.recommending.features import CANDIDATES, Sources, View
 from hybridsim_spark.recommending.model import Model
@@ -27,6 +28,10 @@ class ScoreOnly(Layout):
     @property
     def scores(self) -> tuple[str, ...]:
         return ("score",)
+
+    @property
+    def holds_distances(self) -> bool:
+        return False
 
     def _score(self, name: str, scored: Scored) -> Floats:
         values = super()._score(self.selection.table, scored)
@@ -73,26 +78,22 @@ class Listed:
     view: View
     model: Model
     ends: int  # 2 in an undirected graph, so that the score is the same both ways
-    span: int  # of a block
+    blocks: Sequence[range]
 
     def judge(self, block: range, batches: Batches) -> Iterator[pa.RecordBatch]:
-        """Take rows of `near`, `far` and `flipped`."""
-        for batch in [pa.concat_batches(rows)] if (rows := list(batches)) else []:
-            near, far, flipped = (column.to_numpy(zero_copy_only=False) for column in batch.columns)
-            keys, places = np.unique(pair_keys(near, far), return_inverse=True)
-            src, dst = np.where(flipped, far, near), np.where(flipped, near, far)
-            yield pa.record_batch({"key": src // self.span, "src": src, "dst": dst, "odds": self._odds(keys)[places]})
+        """Take the pairs `both_ways`."""
+        near, far, outward = columns_of(batches, src=np.int32, dst=np.int32, outward=np.bool_)
+        if self.ends == 1:
+            near, far, outward = near[outward], far[outward], outward[outward]
+        keys, places = np.unique(pair_keys(near, far), return_inverse=True)
+        pairs = {"src": np.where(outward, near, far), "dst": np.where(outward, far, near), "outward": outward}
+        yield keyed_by(self.blocks, "src", pa.record_batch(pairs | {"odds": self._odds(keys)[places]}))
 
     def store(self, block: range, batches: Batches) -> Stored:
-        rows = list(batches)
-        keys = np.concatenate([np.empty(0, np.int64), *(pair_keys(*map(np.asarray, row.columns[:2])) for row in rows)])
-        odds = np.concatenate([np.empty(0), *(row["odds"] for row in rows)])
-        order = np.lexsort((odds, keys))
-        bounds = run_bounds(keys[order])
-        first, last, repeats = order[bounds[:-1]], order[bounds[1:] - 1], np.diff(bounds) // self.ends
-        return _stored(
-            _scored(keys[first].repeat(repeats), expit((odds[first] + odds[last]) / 2).repeat(repeats)), block
-        )
+        arcs = Arcs(batches, "odds")
+        least, most = (arcs.merged(extreme, arcs.columns["odds"]) for extreme in (np.minimum, np.maximum))
+        keys, chances, repeats = pair_keys(arcs.src, arcs.dst), expit((least + most) / 2), arcs.repeats // self.ends
+        return _stored(_scored(keys.repeat(repeats), chances.repeat(repeats)), block)
 
     def _odds(self, keys: Ints) -> Floats:
         """A pair that is linked already is certain, and a vertex is never linked to itself."""

@@ -7,27 +7,25 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, product
 
-from pyspark.sql import DataFrame
-
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.settings import Settings
+from hybridsim_spark.graph.grouping import arc_schema, shuffled_both_ways
 from hybridsim_spark.pipeline import Job, Result
 from hybridsim_spark.recommending.features import CANDIDATES, View
 from hybridsim_spark.recommending.folds import folds_of
 from hybridsim_spark.recommending.model import LEAST_EXAMPLES, Model, Training, training_vertices
 from hybridsim_spark.recommending.ranking import Listed, Ranking, ScoreOnly, Stored, by_chance
 from hybridsim_spark.recommending.trial import Trial
-from hybridsim_spark.recommending.views import ContentLists, reads_edges, views_of
+from hybridsim_spark.recommending.views import ContentLists, views_of
 from hybridsim_spark.recommending.walks import ALIKE
 from hybridsim_spark.runtime.blocks import even_blocks
-from hybridsim_spark.runtime.spark.tasks import Keyed
 from hybridsim_spark.runtime.storage import StoredTable
 from hybridsim_spark.scoring.costs import scoring_tasks
 from hybridsim_spark.scoring.lists import Lists
 from hybridsim_spark.scoring.roles import pair_rules
 from hybridsim_spark.scoring.rules import Rules
 from hybridsim_spark.scoring.selection import Selection
-from hybridsim_spark.search.listed import ENDS, numbered_pairs
+from hybridsim_spark.search.listed import numbered_pairs
 
 log = logging.getLogger(__name__)
 
@@ -44,28 +42,31 @@ def check(settings: Settings) -> None:
 
 def recommendations(job: Job) -> Result:
     """The method. The report's figures are in the result's notes."""
-    settings, tasks, edges = job.settings, job.tasks, job.corpus.edges
+    settings, runner, edges = job.settings, job.runner, job.corpus.edges
     if 2 * edges.count < LEAST_EXAMPLES:
         return _by_combined(job)
-    k, show = settings.top_k or TOP_K, tuple(dict.fromkeys(map(job.corpus.vertices.name_of, settings.show)))
+    k, show = settings.top_k or TOP_K, job.corpus.vertices.names_of(settings.show)
     # Before the long work, as they refuse ids that no vertex has.
     listed = None if job.inputs.pairs is None else numbered_pairs(job.corpus, job.inputs.pairs)
     rules = _rules(job)
 
     test, *folds = folds_of(settings.seed)
-    folds = folds[: math.ceil(training_vertices(edges) / rules.size)][: REFITTED_FOLDS if reads_edges(job) else None]
+    folds = folds[: math.ceil(training_vertices(edges) / rules.size)][: REFITTED_FOLDS if job.reads_edges else None]
     content, (whole, tested, *views) = views_of(job, test, folds)
     trial = Trial(edges, test, tested, k)
-    with tasks.stages.beside("baselines", partial(trial.baselines, settings.content_weight, tasks)) as baselines:
+    with runner.beside("baselines", partial(trial.baselines, settings.content_weight, runner)) as baselines:
         model = _learn(job, Training(edges, list(zip(folds, views, strict=True)), settings.seed))
     if not model:
         return _by_combined(job)
-    with tasks.stages.step("held-out recall"):
-        held_out = trial.report(model, baselines.result(), job.corpus.blocks, tasks)
+    with runner.step("held-out recall"):
+        held_out = trial.report(model, baselines.result(), job.corpus.blocks, runner)
 
-    selection = by_chance(None if listed else k, settings.threshold)
-    with tasks.stages.step("recommendations"):
-        lists = _scored(job, whole, model, *listed) if listed else _ranked(job, content, whole, model, rules, selection)
+    selection = by_chance(k if listed is None else None, settings.threshold)
+    with runner.step("recommendations"):
+        if listed is None:
+            lists = _ranked(job, content, whole, model, rules, selection)
+        else:
+            lists = _scored(job, whole, model, listed)
     settings.require_rows_within_limit(lists.rows, "recommendations")
     notes = {
         "rows": lists.rows,
@@ -77,42 +78,40 @@ def recommendations(job: Job) -> Result:
     return Result(lists, ScoreOnly(selection, 1.0, show), notes)
 
 
-def frame_of(job: Job, result: Result) -> DataFrame:
-    """Under any measure, a greater score is likelier."""
-    return job.frame(result).withMetadata("score", {"distance": False})
-
-
 def _rules(job: Job) -> Rules:
     """Without the components of a path measure, as a missing link may well join two."""
     return replace(pair_rules(job.corpus, job.inputs.sources, job.inputs.targets, None), linked=job.corpus.edges)
 
 
 def _learn(job: Job, training: Training) -> Model | None:
-    with job.tasks.stages.step("learn"):
+    with job.runner.step("learn"):
         items = list(product(range(len(training.views)), job.corpus.blocks))
-        parts = chain.from_iterable(job.tasks.run("draw the examples", training.examples, items))
-        return job.tasks.call("fit the trees", training.fit, StoredTable.of(parts))
+        parts = chain.from_iterable(
+            job.runner.map("draw the examples", training.examples, items, reads=[training.edges, training.views])
+        )
+        return job.runner.call("fit the trees", training.fit, StoredTable.of(parts))
 
 
 def _ranked(job: Job, content: ContentLists, view: View, model: Model, rules: Rules, selection: Selection) -> Lists:
     settings, k = job.settings, max(ALIKE, selection.k or 0)
     narrowed = settings.same or settings.different or job.inputs.targets is not None
     more = content.closest(rules, k).lists if narrowed or k > ALIKE else None
-    count = scoring_tasks(view.graph, rules.sources, max(CANDIDATES, 3 * k), job.tasks.cores)
+    count = scoring_tasks(view.graph, rules.sources, max(CANDIDATES, 3 * k), job.runner.cores)
     blocks = even_blocks(rules.size, count)
     ranking = Ranking(view, model, rules, selection, more)
-    return _lists(job.tasks.run("rank the candidates", ranking.store, blocks), blocks)
+    return _lists(job.runner.map("rank the candidates", ranking.store, blocks, reads=[view, rules, more]), blocks)
 
 
-def _scored(job: Job, view: View, model: Model, pairs: DataFrame, count: int) -> Lists:
-    tasks, size, ends = job.tasks, view.graph.size, 2 if job.settings.direction == "both" else 1
-    blocks = even_blocks(size, scoring_tasks(view.graph, size, CANDIDATES + ends * count / size, tasks.cores))
-    listed, (src, dst) = Listed(view, model, ends, len(blocks[0])), ENDS
-    turns = ", ".join([f"{src}, {dst}, false", f"{dst}, {src}, true"][:ends])
-    turned = pairs.selectExpr(f"stack({ends}, {turns}) as (near, far, flipped)")
-    keyed = Keyed(turned.selectExpr(f"near div {listed.span} as key", "*"), ("near", "far", "flipped"))
-    judged = tasks.keyed("judge the listed pairs", listed.judge, blocks, "src int, dst int, odds double", keyed)
-    return _lists(tasks.run("judge the listed pairs, then join their ends", listed.store, blocks, judged), blocks)
+def _scored(job: Job, view: View, model: Model, pairs: StoredTable) -> Lists:
+    runner, size, ends = job.runner, view.graph.size, 2 if job.settings.direction == "both" else 1
+    blocks = even_blocks(size, scoring_tasks(view.graph, size, CANDIDATES + ends * len(pairs) / size, runner.cores))
+    listed, arcs = Listed(view, model, ends, blocks), shuffled_both_ways(runner, pairs, blocks)
+    judged = runner.shuffle(
+        "judge the listed pairs", listed.judge, blocks, arc_schema("odds"), reads=[view], rows=[arcs]
+    )
+    return _lists(
+        runner.map("judge the listed pairs, then join their ends", listed.store, blocks, rows=[judged]), blocks
+    )
 
 
 def _lists(stored: Sequence[Stored], blocks: Sequence[range]) -> Lists:

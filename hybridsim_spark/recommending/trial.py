@@ -15,7 +15,7 @@ from hybridsim_spark.recommending.folds import most_losing
 from hybridsim_spark.recommending.model import Model
 from hybridsim_spark.recommending.ranking import Ranking, by_chance
 from hybridsim_spark.recommending.walks import ALIKE
-from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.runner import Runner
 from hybridsim_spark.scoring.common_neighbors import CommonNeighbors, adamic_adar, resource_allocation
 from hybridsim_spark.scoring.lists import Lists
 from hybridsim_spark.scoring.rules import Rules, Sample
@@ -48,15 +48,16 @@ class Trial:
     view: View  # without that fold
     k: int
 
-    def baselines(self, content_weight: float, tasks: Tasks) -> dict[str, Lists]:
+    def baselines(self, content_weight: float, runner: Runner) -> dict[str, Lists]:
         """The exact lists of the tested vertices."""
-        exact, distance = Exact(self.view.graph, tasks), self.view.graph.scorer.distance
+        exact, distance = Exact(self.view.graph, runner), self.view.graph.scorer.distance
         selections = (Selection(table, content_weight, distance, self.k) for table in ("content", "combined"))
         return {selection.table: exact.lists(self._rules, selection) for selection in selections}
 
-    def report(self, model: Model, tables: dict[str, Lists], blocks: Sequence[range], tasks: Tasks) -> dict[str, Any]:
+    def report(self, model: Model, tables: dict[str, Lists], blocks: Sequence[range], runner: Runner) -> dict[str, Any]:
         """Each method's recall at k: the mean, over the tested vertices, of the share of their test edges found."""
-        found = tasks.run("find the test edges", partial(self._recalls, model, tables), blocks)
+        reads = [self.edges, self.view, tables]
+        found = runner.map("find the test edges", partial(self._recalls, model, tables), blocks, reads=reads)
         recalls = {name: np.concatenate([block[name] for block in found]) for name in found[0]}
         count = len(recalls["learned"])
         means = {name: round(float(values.mean()), 6) if count else None for name, values in recalls.items()}

@@ -11,7 +11,7 @@ import pyarrow as pa
 from hybridsim_spark.core.arrays import Floats, Ints, groups, numbers_in, owners, spans
 from hybridsim_spark.measures.scorer import MATRIX_CELLS, Neighborhoods, Scorer
 from hybridsim_spark.runtime.blocks import ranges, task_count, triangle_side
-from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.runner import Runner
 from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.neighborhoods import Encoded, Graph, Term
 
@@ -20,14 +20,14 @@ CACHING_NANOSECONDS = 25.0  # to store a content score and read it again, beside
 SHIPPING_NANOSECONDS = 40.0  # for each task that Spark has to bring it to
 
 
-def with_cached_scores(graph: Graph, tasks: Tasks) -> Graph:
+def with_cached_scores(graph: Graph, runner: Runner) -> Graph:
     """Return the same graph, in which a vertex's content is its number."""
-    blocks = cache_blocks(graph, tasks.cores)
+    blocks = cache_blocks(graph, runner.cores)
     # The diagonal is least work, so it comes last.
     pairs = sorted(combinations_with_replacement(range(len(blocks)), 2), key=lambda pair: pair[0] == pair[1])
     items = [(blocks[i], blocks[j]) for i, j in pairs]
-    parts = tasks.run("cache the content scores", partial(_tile, graph.content), items)
-    numbers = StoredTable.of([tasks.call("number the cache", _numbers, graph.size)])
+    parts = runner.map("cache the content scores", partial(_tile, graph.content), items, reads=[graph.content])
+    numbers = StoredTable.of([runner.call("number the cache", _numbers, graph.size)])
     scorer = _Cached(graph.scorer, len(blocks[0]), dict(zip(pairs, parts, strict=True)))
     return replace(graph, content=Encoded((Term(1.0, numbers, scorer),)))
 
@@ -104,10 +104,11 @@ def caching_seconds(graph: Graph, copies: int = 1) -> float:
     ) ** 2  # disks fill
     if graph.scorer.linear or not graph.scorer.reproducible:
         return math.inf
-    return 0.5 + graph.size**2 * (graph.scorer.nanoseconds / 2 + storing) * 1e-9
+    stage = 0 if graph.scorer.holds_gil else 0.5  # a user's function may cost far more than it declares
+    return stage + graph.size**2 * (graph.scorer.nanoseconds / 2 + storing) * 1e-9
 
 
 def cache_blocks(graph: Graph, cores: int) -> list[range]:
-    tasks = task_count(graph.size**2 / 2 * graph.scorer.nanoseconds * 1e-9, cores)
+    count = max(task_count(graph.size**2 / 2 * graph.scorer.nanoseconds * 1e-9, cores), cores * graph.scorer.holds_gil)
     fitting = max(8, min(math.isqrt(graph.task_bytes // 32), graph.capacity()))
-    return ranges(graph.size, min(fitting, math.ceil(graph.size / triangle_side(tasks))))
+    return ranges(graph.size, min(fitting, math.ceil(graph.size / triangle_side(count))))

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark.core.arrays import Flags, Floats, Ints, numbers_in, offsets, owners, pair_keys
-from hybridsim_spark.core.arrow import flatten, lists
+from hybridsim_spark.core.arrays import Flags, Floats, Ints, numbers_in, owners, pair_keys
+from hybridsim_spark.core.arrow import flatten
+from hybridsim_spark.graph.grouping import by_vertex
 from hybridsim_spark.runtime.storage import StoredTable
 
 
@@ -42,9 +43,7 @@ class Scored(NamedTuple):
 
     def as_lists(self, block: range) -> pa.RecordBatch:
         """A row for each vertex of the block, from pairs that are grouped by src."""
-        bounds = offsets(np.bincount(self.src - block.start, minlength=len(block)))
-        columns = list(self._asdict().items())[1:]
-        return pa.record_batch({name: lists(bounds, values) for name, values in columns if values is not None})
+        return by_vertex(block, **{name: values for name, values in self._asdict().items() if values is not None})
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from hybridsim_spark.core.arrays import Floats, numbers_in, run_bounds, spans
 from hybridsim_spark.core.settings import Table
 from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.graph.vertices import Vertices
+from hybridsim_spark.runtime.schemas import noted
+from hybridsim_spark.runtime.storage import StoredTable
 from hybridsim_spark.scoring.hybrid import Blend
 from hybridsim_spark.scoring.lists import Lists, Scored
 from hybridsim_spark.scoring.selection import DIGITS, Selection
@@ -31,6 +33,21 @@ class Layout:
     @property
     def scores(self) -> tuple[str, ...]:
         return (*SCORES, "surroundings", "profile") if self.selection.table == "profile" else SCORES
+
+    @property
+    def holds_distances(self) -> bool:
+        return self.selection.distance
+
+    def schema(self, vertices: Vertices) -> pa.Schema:
+        ends = [(end, vertices.id_type) for end in ("src", "dst")]
+        scores = [noted(name, pa.float64(), {"distance": self.holds_distances}) for name in self.scores]
+        rank = [("rank", pa.int32())] if self.selection.k else []
+        shown = [vertices.field_of(name).with_name(f"{end}_{name}") for name in self.show for end in ("src", "dst")]
+        return pa.schema([*ends, *scores, *rank, *shown])
+
+    def read_of(self, vertices: Vertices) -> Vertices | StoredTable:
+        """The raw content stays where it is, unless some column is shown."""
+        return vertices if self.show else vertices.order
 
     def score_columns(self, scored: Scored) -> dict[str, Any]:
         """The scores and any rank, of pairs that are grouped by src, closest first."""

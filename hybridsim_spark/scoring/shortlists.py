@@ -24,6 +24,7 @@ from hybridsim_spark.core.arrays import (
     pair_keys,
     split_keys,
 )
+from hybridsim_spark.graph.grouping import PAIRS
 from hybridsim_spark.kernels import topk
 from hybridsim_spark.kernels.topk import EMPTY, Heaps, Roles
 from hybridsim_spark.scoring.lists import Scored
@@ -51,8 +52,8 @@ class Proposals:
     dtype: type = np.float64
 
     @property
-    def schema(self) -> str:
-        return f"src int, dst int, side tinyint, value {'double' if self.dtype is np.float64 else 'float'}"
+    def schema(self) -> pa.Schema:
+        return pa.schema([*PAIRS, ("side", pa.int8()), ("value", pa.from_numpy_dtype(self.dtype))])
 
     def of(self, src: Ints, dst: Ints, side: int = UNRANKED, values: Floats | None = None) -> Iterator[pa.RecordBatch]:
         for first in range(0, len(src), BATCH_PAIRS):

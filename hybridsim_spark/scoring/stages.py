@@ -1,4 +1,4 @@
-"""The Spark stages from proposals to stored lists: merge by vertex, score exactly, select."""
+"""The stages from proposals to stored lists: merge by vertex, score exactly, select."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,9 @@ import pyarrow as pa
 
 from hybridsim_spark.core.arrays import Floats, block_of, pair_keys, positions_in, renumbered, run_bounds
 from hybridsim_spark.core.arrow import Batches, columns_of
-from hybridsim_spark.runtime.spark.tasks import Keyed, Tasks
+from hybridsim_spark.graph.grouping import PAIRS
+from hybridsim_spark.runtime.runner import Runner
+from hybridsim_spark.runtime.stages import OwnBlock, Shuffle
 from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.lists import Lists, Scored
 from hybridsim_spark.scoring.neighborhoods import Graph
@@ -18,6 +20,8 @@ from hybridsim_spark.scoring.selection import Selection
 from hybridsim_spark.scoring.shortlists import Candidates, unsettled
 
 HUB_DEGREE = 1024  # beyond it, one vertex's pairs would hold up a block
+HALVES = PAIRS.append(pa.field("forward", pa.float64()))
+
 Merge = Callable[[range, Batches], Candidates]
 
 
@@ -29,20 +33,25 @@ class Scoring:
     earlier: Lists | None = None  # pairs that are scored already, and compete with the candidates
 
     def run(
-        self, tasks: Tasks, name: str, blocks: Sequence[range], proposed: Keyed, *, exchange: bool = False
+        self, runner: Runner, name: str, blocks: Sequence[range], proposed: Sequence[Shuffle], *, exchange: bool = False
     ) -> Lists:
         """`proposed` is keyed by block.
 
         neighbor(src, dst) needs the halo of dst. With many blocks, each would gather most halos for a pair or two,
         so with `exchange` the pairs go to the block of their dst for that half, and come back.
         """
+        earlier = [OwnBlock(self.earlier.table)] if self.earlier else []
         if exchange:
-            asked = tasks.keyed("merge by vertex", partial(self._ask, blocks), blocks, "src int, dst int", proposed)
-            halves = "src int, dst int, forward double"
-            answers = tasks.keyed("score the forward halves", partial(self._answer, blocks), blocks, halves, asked)
-            found = tasks.run(name, self._finish_answered, blocks, answers)
+            ask, answer = partial(self._ask, blocks), partial(self._answer, blocks)
+            asked = runner.shuffle(
+                "merge by vertex", ask, blocks, PAIRS, reads=[self.graph.edges, self.merge, *earlier], rows=proposed
+            )
+            halves = runner.shuffle(
+                "score the forward halves", answer, blocks, HALVES, reads=[self.graph], rows=[asked]
+            )
+            found = runner.map(name, self._finish_answered, blocks, reads=[self.graph, *earlier], rows=[halves])
         else:
-            found = tasks.run(name, self._finish, blocks, proposed)
+            found = runner.map(name, self._finish, blocks, reads=[self.graph, self.merge, *earlier], rows=proposed)
         parts, *counts = zip(*found, strict=True)
         return Lists(StoredTable.of(parts), tuple(blocks), *map(sum, counts))
 

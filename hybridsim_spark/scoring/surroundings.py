@@ -1,12 +1,12 @@
 """Each neighbourhood's mean content at unit length, which the profile table compares."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
 from hybridsim_spark.core.arrays import Floats, Ints, numbers_in
+from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.measures.products import DenseProduct, SparseProduct, inverse_roots, squares_of
 from hybridsim_spark.measures.scorer import Scorer
@@ -14,15 +14,12 @@ from hybridsim_spark.measures.vectors import scaled_columns
 from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.neighborhoods import Encoded, Graph, Term
 
-if TYPE_CHECKING:
-    from hybridsim_spark.graph.corpus import Corpus
-
 CANCELLED = 1e-24  # the square of a mean of unit vectors that is only rounding noise, and has no direction
 
 
-def surroundings_of(graph: Graph, corpus: "Corpus") -> Encoded:
+def surroundings_of(graph: Graph, corpus: Corpus) -> Encoded:
     """A term for each space. A row has length 1 over all of them together."""
-    blocks = corpus.tasks.run("average the neighbourhoods", partial(_means, graph), corpus.blocks)
+    blocks = corpus.runner.map("average the neighbourhoods", partial(_means, graph), corpus.blocks, reads=[graph])
     terms = []
     for i, space in enumerate(graph.scorer.spaces):
         parts, longest, signed = zip(*(batch[i] for block in blocks for batch in block), strict=True)

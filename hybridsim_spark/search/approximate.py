@@ -15,7 +15,7 @@ from hybridsim_spark.core.arrow import Batches
 from hybridsim_spark.core.errors import RunError
 from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.runtime.blocks import even_blocks
-from hybridsim_spark.runtime.spark.tasks import Keyed
+from hybridsim_spark.runtime.stages import Shuffle
 from hybridsim_spark.runtime.storage import StoredTable
 from hybridsim_spark.scoring.costs import scoring_tasks
 from hybridsim_spark.scoring.lists import Lists
@@ -78,7 +78,7 @@ class Search:
     def __post_init__(self) -> None:
         forecast = self.forecast
         self.graph, self.rules, self.selection = forecast.graph, forecast.rules, forecast.selection
-        self.tasks, self.settings = forecast.corpus.tasks, forecast.corpus.settings
+        self.runner, self.settings = forecast.corpus.runner, forecast.corpus.settings
         self.target = self.settings.target_recall
 
     def resume(self, lists: Lists, stale: Rules | None, before: float) -> tuple[Lists, Recall]:
@@ -113,22 +113,28 @@ class Search:
         applies = self.rounds == 1 and self.selection.k and not all(space.dense for space in self.graph.scorer.spaces)
         if not applies or recall.value is None or recall.surely_reaches(self.target):
             return lists, recall
-        tasks, blocks, audit = self.tasks, self.forecast.corpus.blocks, self.audit
-        central = CentralTargets.rank(self.graph, self._sketches, self.rules, self.selection, lists, tasks, blocks)
+        runner, blocks, audit = self.runner, self.forecast.corpus.blocks, self.audit
+        central = CentralTargets.rank(self.graph, self._sketches, self.rules, self.selection, lists, runner, blocks)
         depth = effort_of(self.graph, self.selection, self._typical, 1, self.settings).depth
         proposals, counts = self._proposals(depth), target_counts(self.graph.size)
         trials = [partial(central.propose, count, depth, proposals) for count in counts]
-        foretold = tasks.run("try central targets on the audit's sample", partial(audit.measure, lists), trials)
+        foretold = runner.map(
+            "try central targets on the audit's sample", partial(audit.measure, lists), trials, reads=[audit, lists]
+        )
         gains = [(after.value or 0) - recall.value for after in foretold]
         chosen = worthwhile(counts, gains, [after.surely_reaches(self.target) for after in foretold])
         if chosen is None:
             return lists, recall
         propose = trials[chosen]
-        proposed = tasks.keyed(
-            f"compare with {central.name}", lambda block: propose(numbers_in(block)), blocks, proposals.schema
+        proposed = runner.shuffle(
+            f"compare with {central.name}",
+            lambda block: propose(numbers_in(block)),
+            blocks,
+            proposals.schema,
+            reads=[central],
         )
         merge = partial(_merge, self.rules, 1, depth, None)
-        return self._audited(central.name, self._score(central.name, proposals, proposed, merge, lists))
+        return self._audited(central.name, self._score(central.name, proposals, [proposed], merge, lists))
 
     def _expanded(self, lists: Lists, recall: Recall) -> tuple[Lists, Recall]:
         gain = 1.0
@@ -158,13 +164,13 @@ class Search:
         return self._sampled(0.0)
 
     def _sampled(self, least_share: float) -> Audit:
-        with self.tasks.stages.step(f"{self.selection.table}: audit sample"):
+        with self.runner.step(f"{self.selection.table}: audit sample"):
             audit = Audit.prepare(self.forecast.exact, self.rules, self.selection, self.settings.seed, least_share)
         self.settings.require_rows_within_limit(audit.expected_rows, self.selection.table)
         return audit
 
     def _audited(self, name: str, lists: Lists) -> tuple[Lists, Recall]:
-        recall = self.tasks.call("audit", self.audit.measure, lists)
+        recall = self.runner.call("audit", self.audit.measure, lists)
         log.info("Round %d, %s: recall %s.", self.rounds, name, recall)
         self.passes.append({"name": name, "recall": recall.value})
         return lists, recall
@@ -180,50 +186,55 @@ class Search:
     def _typical(self) -> int:
         """How many partners to look for."""
         audit = self.audit
-        return self.selection.k or self.tasks.call("measure the lists", audit.long_list)
+        return self.selection.k or self.runner.call("measure the lists", audit.long_list)
 
     def _bucket_pass(self, earlier: Lists | None) -> tuple[str, Lists]:
         effort = effort_of(self.graph, self.selection, self._typical, self.rounds, self.settings)
         blockings, symmetric = list(self._blockings(effort)), self.selection.closeness.symmetric
         proposals = self._proposals(effort.candidates * len(blockings) * (1 if symmetric else 1 + LEAVES))
-        first, *others = (self._join(blocking, side, effort, proposals) for side, blocking in enumerate(blockings))
+        proposed = [self._join(blocking, side, effort, proposals) for side, blocking in enumerate(blockings)]
         name = " and ".join(dict.fromkeys(blocking.name for blocking in blockings))
         linked = self.graph.edges if self.selection.closeness.forward and self.rounds == 1 else None
         merge = partial(_merge, self.rules, len(blockings) if self.selection.k else 0, effort.candidates, linked)
         if not symmetric:
             merge = partial(_with_leaves, self.rules, self.graph.edges, merge)
-        return name, self._score(name, proposals, sum(others, first), merge, earlier)
+        return name, self._score(name, proposals, proposed, merge, earlier)
 
-    def _join(self, blocking: Blocking, side: int, effort: Effort, proposals: Proposals) -> Keyed:
+    def _join(self, blocking: Blocking, side: int, effort: Effort, proposals: Proposals) -> Shuffle:
         """Vertices into buckets, and each one's best within them."""
-        tasks, side = self.tasks, side if self.selection.k else UNRANKED
-        shards = bucket_tasks(self.graph, max(effort.buckets, self.bands or 0), tasks.cores)
+        runner, side = self.runner, side if self.selection.k else UNRANKED
+        shards = bucket_tasks(self.graph, max(effort.buckets, self.bands or 0), runner.cores)
         floor, size, task_bytes = self._floor(blocking), self.graph.size, self.graph.task_bytes
-        cuts = tasks.call("find giant buckets", giant_cuts, blocking, size) if size > 2 * GIANT_BUCKET else {}
+        cuts = runner.call("find giant buckets", giant_cuts, blocking, size) if size > 2 * GIANT_BUCKET else {}
         join = BucketJoin(blocking, cuts, self.rules, effort.depth, floor, side, shards, proposals, task_bytes)
-        members = tasks.keyed(f"assign to {blocking.name}", join.members, self.forecast.corpus.blocks, MEMBERS)
-        return tasks.keyed(f"compare within {blocking.name}", join.propose, range(shards), proposals.schema, members)
+        blocks, reads = self.forecast.corpus.blocks, [blocking, self.rules]
+        members = runner.shuffle(f"assign to {blocking.name}", join.members, blocks, MEMBERS, reads=reads)
+        name = f"compare within {blocking.name}"
+        return runner.shuffle(name, join.propose, range(shards), proposals.schema, reads=reads, rows=[members])
 
     def _expansion_pass(self, lists: Lists, rules: Rules) -> Lists:
         limit = expansion_limit(self._typical, max(1, self.rounds))
         proposals, seed = self._proposals(limit + self._typical), self.settings.seed + 1000 * len(self.passes)
         edges = None if self.selection.table == "content" else self.graph.edges
         expansion = Expansion(lists, edges, rules, self.selection, limit, seed, proposals)
-        proposed = self.tasks.keyed("expand", expansion.propose, self.forecast.corpus.blocks, proposals.schema)
+        blocks, reads = self.forecast.corpus.blocks, [lists, edges, rules]
+        proposed = self.runner.shuffle("expand", expansion.propose, blocks, proposals.schema, reads=reads)
         merge = partial(_merge, self.rules, 1 if self.selection.k else 0, self._typical, None)
-        return self._score("neighbour expansion", proposals, proposed, merge, lists)
+        return self._score("neighbour expansion", proposals, [proposed], merge, lists)
 
-    def _score(self, name: str, proposals: Proposals, proposed: Keyed, merge: Merge, earlier: Lists | None) -> Lists:
+    def _score(
+        self, name: str, proposals: Proposals, proposed: list[Shuffle], merge: Merge, earlier: Lists | None
+    ) -> Lists:
         scoring, blocks = Scoring(self.graph, self.selection, merge, earlier), proposals.blocks
         title = f"{name}, then merge by vertex and score"
-        with self.tasks.stages.step(f"{self.selection.table}: {name}"):
-            lists = scoring.run(self.tasks, title, blocks, proposed, exchange=exchanges(len(blocks)))
-        self.tasks.drop(earlier)
+        with self.runner.step(f"{self.selection.table}: {name}"):
+            lists = scoring.run(self.runner, title, blocks, proposed, exchange=exchanges(len(blocks)))
+        self.runner.drop(earlier)
         return lists
 
     def _proposals(self, candidates: float) -> Proposals:
         size, each = self.graph.size, candidates + self.graph.edges.mean_degree
-        return Proposals(even_blocks(size, scoring_tasks(self.graph, size, each, self.tasks.cores)), np.float32)
+        return Proposals(even_blocks(size, scoring_tasks(self.graph, size, each, self.runner.cores)), np.float32)
 
     def _floor(self, blocking: Blocking) -> float:
         """Under a threshold, the proxy that nearly all of the audit's true pairs reach."""
@@ -231,7 +242,7 @@ class Search:
             return blocking.floor
         if isinstance(blocking, tokens.MinHashBands):
             return jaccard_threshold(self.selection) - 1e-6
-        return self.tasks.call("calibrate the proxy", self.audit.least_proxy, blocking.proxies, self.rounds)
+        return self.runner.call("calibrate the proxy", self.audit.least_proxy, blocking.proxies, self.rounds)
 
     def _blockings(self, effort: Effort) -> Iterator[Blocking]:
         spaces, seed = self.graph.scorer.spaces, self.settings.seed + 1000 * self.rounds
@@ -244,7 +255,7 @@ class Search:
         for space, table in zip(spaces, self._sketches, strict=True):
             if space.dense:
                 count = cell_count(len(table))
-                centres = self.tasks.call("fit the cells", cells.Centres.fit, table, space, count, seed)
+                centres = self.runner.call("fit the cells", cells.Centres.fit, table, space, count, seed)
                 largest = largest_cell(space.width, self.graph.task_bytes)
                 yield self._with_fewest_probes(cells.KMeansCells(table, space, centres, effort.probes, largest, seed))
             else:
@@ -254,23 +265,28 @@ class Search:
         """The work grows as the square of the probes. At first, take only as many as the audit's true pairs need."""
         if self.rounds > 1 or self.settings.bands or len(self.graph.scorer.spaces) > 1:
             return found
-        unlinked = Rules.everyone(self.graph.size, self.graph.edges if self.selection.closeness.forward else None).allow
+        unlinked = Rules.everyone(self.graph.size, self.graph.edges if self.selection.closeness.forward else None)
         share = 1 - MISSED_BY_CELLS * (1 - self.target)
-
-        def needed(src: Ints, dst: Ints) -> Ints:
-            return np.maximum(found.probes_to_meet(src, dst) * unlinked(src, dst), INNER_PROBES)
-
-        self.bands = math.ceil(self.tasks.call("count the probes", self.audit.quantile, needed, share, found.probes))
+        needed = partial(_probes_needed, found, unlinked)
+        self.bands = math.ceil(self.runner.call("count the probes", self.audit.quantile, needed, share, found.probes))
         return replace(found, probes=self.bands)
 
     @cached_property
     def _sketches(self) -> list[StoredTable]:
         """One table for each space."""
-        with self.tasks.stages.step(f"{self.selection.table}: sketch"):
-            found = self.tasks.run(
-                "sketch", partial(store_sketches, self.graph, self.selection), self.forecast.corpus.blocks
+        with self.runner.step(f"{self.selection.table}: sketch"):
+            found = self.runner.map(
+                "sketch",
+                partial(store_sketches, self.graph, self.selection),
+                self.forecast.corpus.blocks,
+                reads=[self.graph],
             )
         return [StoredTable.of(parts) for parts in zip(*found, strict=True)]
+
+
+def _probes_needed(found: cells.KMeansCells, unlinked: Rules, src: Ints, dst: Ints) -> Ints:
+    """Linked vertices are candidates in any case."""
+    return np.maximum(found.probes_to_meet(src, dst) * unlinked.allow(src, dst), INNER_PROBES)
 
 
 def _merge(rules: Rules, sides: int, depth: int, linked: Edges | None, block: range, batches: Batches) -> Candidates:

@@ -15,7 +15,7 @@ from hybridsim_spark.scoring.rules import Rules
 from hybridsim_spark.scoring.shortlists import Proposals
 
 GIANT_BUCKET = 100_000  # members: a bucket of twice as many is shared among tasks
-MEMBERS = "bucket long, place long, number int, weight float"
+MEMBERS = pa.schema({"bucket": pa.int64(), "place": pa.int64(), "number": pa.int32(), "weight": pa.float32()})
 SAMPLED_PER_PART = 32  # of a giant bucket
 
 

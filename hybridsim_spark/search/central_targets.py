@@ -18,7 +18,8 @@ from scipy import sparse
 from hybridsim_spark.core.arrays import Floats, Ints, distinct, numbers_in
 from hybridsim_spark.core.arrow import joined
 from hybridsim_spark.measures.products import SparseProduct
-from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.runner import Runner
+from hybridsim_spark.runtime.stages import OwnBlock
 from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.hybrid import Blend
 from hybridsim_spark.scoring.lists import Lists
@@ -54,7 +55,7 @@ class CentralTargets:
         rules: Rules,
         selection: Selection,
         lists: Lists,
-        tasks: Tasks,
+        runner: Runner,
         blocks: list[range],
     ) -> "CentralTargets":
         """`tables` has the sketches of each space."""
@@ -64,10 +65,12 @@ class CentralTargets:
             if not space.dense
         )
         sketches = Graph(Encoded(tuple(terms)), graph.edges, graph.task_bytes)
-        centre = tasks.call("average the sketches", _centre, sketches)
+        centre = runner.call("average the sketches", _centre, sketches)
         rate = partial(_rate, sketches, centre, rules, selection, lists)
-        rated = StoredTable.of(tasks.run("rate the vertices", rate, blocks))
-        return cls(sketches, rules, rated, *tasks.call("rank the targets", _rank, rated))
+        rated = StoredTable.of(
+            runner.map("rate the vertices", rate, blocks, reads=[sketches, rules, OwnBlock(lists.table)])
+        )
+        return cls(sketches, rules, rated, *runner.call("rank the targets", _rank, rated))
 
     def propose(self, mean_targets: int, depth: int, proposals: Proposals, numbers: Ints) -> Iterator[pa.RecordBatch]:
         route = Route("content", self.sketches, Blend(content=1.0), narrow=True)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from hybridsim_spark.core.arrays import Ints
 from hybridsim_spark.runtime.blocks import blocks_between, even_blocks
-from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.runner import Runner
 from hybridsim_spark.scoring.cache import caching_seconds, with_cached_scores
 from hybridsim_spark.scoring.costs import SKEW, scoring_tasks
 from hybridsim_spark.scoring.lists import Lists
@@ -25,7 +25,7 @@ from hybridsim_spark.search.block_pairs import BlockPair, block_pairs
 @dataclass
 class Exact:
     graph: Graph
-    tasks: Tasks
+    runner: Runner
     routes: list[str] = field(default_factory=list)  # all that have run, in order
 
     def lists(self, rules: Rules, selection: Selection, rows_each: float | None = None) -> Lists:
@@ -38,7 +38,7 @@ class Exact:
         depth = planner.depth(route, selection)
         each = depth * (1 + route.two_sided) or (rules.targets if rows_each is None else SKEW * rows_each)
         shortlisting = Shortlisting(route, rules, selection, depth, Proposals(self._blocks(rules, each)))
-        return self.within(block_pairs(route, rules, depth, self.tasks.cores), graph, shortlisting)
+        return self.within(block_pairs(route, rules, depth, self.runner.cores), graph, shortlisting)
 
     def within(
         self, buckets: list[BlockPair], graph: Graph, shortlisting: Shortlisting, known: Lists | None = None
@@ -52,33 +52,36 @@ class Exact:
         route = planner.route(graph, rules, selection, certain=True)
         depth = planner.depth(route, selection)
         retry = Shortlisting(route, rules, selection, depth, shortlisting.proposals)
-        return self._pass(block_pairs(route, rules, depth, self.tasks.cores), graph, retry, found)
+        return self._pass(block_pairs(route, rules, depth, self.runner.cores), graph, retry, found)
 
     def graph_for(self, seconds: float) -> Graph:
         """The graph with its content scores cached, if they are, or if that pays for work that takes so long."""
-        copies = 1 if self.tasks.folder else self.tasks.cores
+        copies = 1 if self.runner.folder else self.runner.cores
         cached = "cache" in self.routes or caching_seconds(self.graph, copies) < seconds
         return self._cached if cached else self.graph
 
     @cached_property
     def _cached(self) -> Graph:
         self.routes.append("cache")
-        return with_cached_scores(self.graph, self.tasks)
+        return with_cached_scores(self.graph, self.runner)
 
     def _pass(self, buckets: list[BlockPair], graph: Graph, shortlisting: Shortlisting, known: Lists | None) -> Lists:
         """Shortlist within the buckets, and score the shortlists."""
         selection, proposals = shortlisting.selection, shortlisting.proposals
         self.routes.append(shortlisting.route.name)
         name = f"{shortlisting.route.name} within pairs of blocks"
-        proposed = self.tasks.keyed(name, partial(_propose, shortlisting), buckets, proposals.schema)
+        reads = [shortlisting.route.graph, shortlisting.rules, shortlisting.floors]
+        proposed = self.runner.shuffle(name, partial(_propose, shortlisting), buckets, proposals.schema, reads=reads)
         title = f"{selection.table}: {name}, then merge by vertex and score"
-        return Scoring(graph, selection, shortlisting.merge, known).run(self.tasks, title, proposals.blocks, proposed)
+        return Scoring(graph, selection, shortlisting.merge, known).run(
+            self.runner, title, proposals.blocks, [proposed]
+        )
 
     def _blocks(self, rules: Rules, candidates_each: float) -> list[range]:
-        count = scoring_tasks(self.graph, rules.sources, candidates_each, self.tasks.cores)
-        if count <= self.tasks.cores or rules.sources >= rules.size / 2:
+        count = scoring_tasks(self.graph, rules.sources, candidates_each, self.runner.cores)
+        if count <= self.runner.cores or rules.sources >= rules.size / 2:
             return even_blocks(rules.size, count)
-        return blocks_between(self.tasks.call("share out the sources", _source_cuts, rules, count), rules.size)
+        return blocks_between(self.runner.call("share out the sources", _source_cuts, rules, count), rules.size)
 
 
 def _source_cuts(rules: Rules, count: int) -> Ints:

@@ -1,7 +1,6 @@
 """What a table will cost, from a sample."""
 
 import logging
-import math
 import time
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,6 +9,7 @@ import numpy as np
 
 from hybridsim_spark.core import display
 from hybridsim_spark.graph.corpus import Corpus
+from hybridsim_spark.kernels.lanes import WIDTH
 from hybridsim_spark.kernels.tiling import Tiling
 from hybridsim_spark.scoring.cache import caching_seconds
 from hybridsim_spark.scoring.costs import ROW_NANOSECONDS, pair_seconds
@@ -83,13 +83,15 @@ class Forecast:
         share = forecast_share(self.graph, self.rules, self.selection)
         sample = self.rules.with_sources(Sample(self.corpus.settings.seed, share), share)
         rows = replace(self.exact, routes=[]).lists(sample, self.selection).rows
-        sources = self.corpus.tasks.call("count the sample", lambda: len(sample.members(None, "sources")))
+        sources = self.corpus.runner.call("count the sample", lambda rules: len(rules.members(None, "sources")), sample)
         return min(self.most_rows, rows * self.rules.sources / max(1, sources))
 
     @cached_property
     def slowness(self) -> float:
         """How the measure's speed on these executors compares with the one that it declares."""
-        return self.corpus.tasks.call("time the measure", _nanoseconds, self.graph) / self.graph.scorer.nanoseconds
+        return (
+            self.corpus.runner.call("time the measure", _nanoseconds, self.graph, 0.25) / self.graph.scorer.nanoseconds
+        )
 
     @cached_property
     def exact_seconds(self) -> float:
@@ -127,21 +129,28 @@ def core_time(seconds: float) -> str:
     return f"{seconds / 3600:,.1f} core-hours" if seconds >= 3600 else f"{seconds / 60:.1f} core-minutes"
 
 
-def _nanoseconds(graph: Graph) -> float:
-    """Time a content score on a spread of the vertices, for about a quarter of a second."""
-    scorer, side = graph.scorer, math.sqrt(0.25e9 / graph.scorer.nanoseconds)
+def all_pairs_seconds(graph: Graph) -> float:
+    """What the content scores of all pairs would take, by a quick trial."""
+    return _nanoseconds(graph, 0.02) * 1e-9 * graph.size**2 / 2
+
+
+def _nanoseconds(graph: Graph, seconds: float) -> float:
+    """Time a content score on ever more of the vertices, for about so long."""
+    scorer = graph.scorer
     dtype = np.float32 if scorer.float32_error else np.float64
 
-    def timed(count: float) -> float:
-        spread = np.linspace(0, graph.size - 1, max(2, min(round(count), graph.capacity())))
-        rows = graph.content[np.unique(spread.astype(np.int32))]
+    def timed(count: int) -> float:
+        rows = graph.content[np.linspace(0, graph.size - 1, count).astype(np.int32)]
         start = time.perf_counter()
-        for _ in scorer.strips(rows, rows, Tiling(len(rows), len(rows), scorer.strip_width), dtype):
+        for _ in scorer.strips(rows, rows, Tiling(count, count, scorer.strip_width), dtype):
             pass
-        return (time.perf_counter() - start) * 1e9 / (len(rows) * (graph.size if scorer.by_rows else len(rows)))
+        return time.perf_counter() - start
 
-    timed(2)  # compiles the kernel
-    return timed(min(side, 64) if scorer.by_rows else side)
+    count, most = 2, min(graph.size, graph.capacity(), WIDTH if scorer.by_rows else graph.size)
+    timed(count)  # compiles the kernel
+    while (taken := timed(count)) < seconds / 4 and count < most:
+        count = min(2 * count, most)
+    return taken * 1e9 / (count * (graph.size if scorer.by_rows else count))
 
 
 def forecast_share(graph: Graph, rules: Rules, selection: Selection) -> float:

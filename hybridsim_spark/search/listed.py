@@ -1,46 +1,41 @@
 """Pairs that the user lists."""
 
-from dataclasses import replace
-
 import numpy as np
-from pyspark.sql import DataFrame
 
 from hybridsim_spark.core.arrays import pair_keys, split_keys
-from hybridsim_spark.core.arrow import Batches
+from hybridsim_spark.core.arrow import Batches, columns_of
 from hybridsim_spark.core.columns import plain
-from hybridsim_spark.graph.cleaning import select_ends
 from hybridsim_spark.graph.corpus import Corpus
+from hybridsim_spark.graph.grouping import PAIRS, shuffled_by
+from hybridsim_spark.graph.joining import join_known_ids, pick_ends
 from hybridsim_spark.runtime.blocks import even_blocks
-from hybridsim_spark.runtime.spark.tasks import Keyed
+from hybridsim_spark.runtime.datasets import Dataset
+from hybridsim_spark.runtime.storage import StoredTable
 from hybridsim_spark.scoring.costs import pair_seconds, scoring_tasks
 from hybridsim_spark.scoring.lists import Lists
 from hybridsim_spark.scoring.shortlists import Candidates
 from hybridsim_spark.scoring.stages import Scoring
 from hybridsim_spark.search.exact import Exact
 
-ENDS = ("src_number", "dst_number")
 
-
-def numbered_pairs(corpus: Corpus, pairs: DataFrame) -> tuple[DataFrame, int]:
-    """Return the rows of a table of pairs as ENDS, and how many there are."""
+def numbered_pairs(corpus: Corpus, pairs: Dataset) -> StoredTable:
+    """Return the rows of a table of pairs as the numbers `src` and `dst`."""
     settings, title = corpus.settings, "The pairs table"
     named = {plain(settings.src), plain(settings.dst)} <= set(map(plain, pairs.columns))
-    ends = select_ends(pairs, settings if named else replace(settings, src="src", dst="dst"), title)
-    numbered = corpus.tasks.stages.keep(corpus.numbering.with_numbers(ends, "src", "dst").select(*ENDS, "missing"))
-    count = corpus.numbering.require_known(numbered, title)
-    settings.require_rows_within_limit(count, "pairs")
-    return numbered.select(*ENDS), count
+    src, dst = (settings.src, settings.dst) if named else PAIRS.names
+    numbered = join_known_ids(pick_ends(pairs, src, dst, title), PAIRS.names, corpus.vertices, corpus.runner, title)
+    settings.require_rows_within_limit(len(numbered), "pairs")
+    return numbered
 
 
-def listed_pairs(corpus: Corpus, exact: Exact, pairs: DataFrame) -> Lists:
+def listed_pairs(corpus: Corpus, exact: Exact, pairs: Dataset) -> Lists:
     """Score each row, repeats included."""
-    (numbered, count), tasks, size = numbered_pairs(corpus, pairs), corpus.tasks, corpus.vertices.size
-    graph = exact.graph_for(count * pair_seconds(exact.graph))
-    blocks = even_blocks(size, scoring_tasks(graph, size, count / size, tasks.cores))
-    keyed = Keyed(numbered.selectExpr(f"src_number div {len(blocks[0])} as key", *ENDS), ENDS)
-    return Scoring(graph, None, _as_given).run(tasks, "score the listed pairs", blocks, keyed)
+    numbered, runner, size = numbered_pairs(corpus, pairs), corpus.runner, corpus.vertices.size
+    graph = exact.graph_for(len(numbered) * pair_seconds(exact.graph))
+    blocks = even_blocks(size, scoring_tasks(graph, size, len(numbered) / size, runner.cores))
+    by_src = shuffled_by(runner, numbered, blocks, PAIRS)
+    return Scoring(graph, None, _as_given).run(runner, "score the listed pairs", blocks, [by_src])
 
 
 def _as_given(block: range, batches: Batches) -> Candidates:
-    keys = [pair_keys(*(batch[end].to_numpy() for end in ENDS)) for batch in batches]
-    return Candidates(*split_keys(np.sort(np.concatenate([np.empty(0, np.int64), *keys]))))
+    return Candidates(*split_keys(np.sort(pair_keys(*columns_of(batches, src=np.int32, dst=np.int32)))))

@@ -48,7 +48,7 @@ class Partial:
         buckets = [
             bucket._replace(tests=rectangle.tests)
             for rectangle in self._rectangles(route)
-            for bucket in block_pairs(rectangle.route, rectangle.sizes, depth, exact.tasks.cores)
+            for bucket in block_pairs(rectangle.route, rectangle.sizes, depth, exact.runner.cores)
         ]
         shortlisting = Shortlisting(route, self.rules, self.selection, depth, Proposals(known.blocks), floors)
         return exact.within(buckets, graph, shortlisting, known)

@@ -67,11 +67,11 @@ def recall(table: Path, truth: Path) -> float:
     return float(np.minimum(hits, lists.size()).sum() / lists.size().sum())
 
 
-def searched(folder: Path, graph: Path, *flags: object, events: bool = False) -> dict[str, Any]:
+def searched(folder: Path, graph: Path, *flags: object) -> dict[str, Any]:
     """Time lsh, and hold it to the exact lists of other sources than it audited, which are left in `truth`."""
     ids = pq.read_table(graph / "vertices.parquet", columns=["id"])
     pq.write_table(ids.take(np.arange(0, len(ids), len(ids) // SAMPLED)), folder / "sources.parquet")
-    found = hybridsim(graph, *flags, *LSH, output=folder / "own", events=events)
+    found = hybridsim(graph, *flags, *LSH, output=folder / "own")
     hybridsim(graph, *flags, "--sources", folder / "sources.parquet", output=folder / "truth")
     return found | {"true_recall": recall(folder / "own/combined", folder / "truth/combined")}
 
@@ -128,7 +128,7 @@ def related(folder: Path) -> Figures:
 
 def awkward(folder: Path) -> Figures:
     """Half of the contents are equal, one token is in all, and one vertex is linked to a tenth of the others."""
-    for size, flags in {100_000: ("--task-memory=256",), 500_000: (*LSH, "--master=local[8]")}.items():
+    for size, flags in {100_000: ("--task-memory=256",), 500_000: LSH}.items():
         vertices, edges = generate(size)
         words = np.stack(vertices["words"].to_numpy())[:, -8:]
         words[: size // 2], words[:, 0] = words[0], -1
@@ -137,7 +137,7 @@ def awkward(folder: Path) -> Figures:
         graph = write(folder / "awkward", pa.table({"id": vertices["id"], "words": list(words)}), edges)
         for measure in ("tfidf", "jaccard"):
             found = hybridsim(
-                graph, "--content=words", "--option=lists=tokens", "--measure", measure, *flags, events=True, limit=240
+                graph, "--content=words", "--option=lists=tokens", "--measure", measure, *flags, limit=240
             )
             yield {"vertices": size, "measure": measure} | found
 
@@ -157,13 +157,14 @@ def dense_million(folder: Path) -> Figures:
 
 def sparse_million(folder: Path) -> Figures:
     graph = generated(folder, 1_000_000)
-    yield {"measure": "tfidf"} | searched(folder, graph, "--content=words", "--measure=tfidf", events=True)
+    yield {"measure": "tfidf"} | searched(folder, graph, "--content=words", "--measure=tfidf")
     yield peer("sparse_dot_topn", graph, folder / "truth", SAMPLED)
-    yield {"measure": "jaccard"} | searched(folder, graph, "--content=words", events=True)
+    yield {"measure": "tfidf"} | hybridsim(graph, "--content=words", "--measure=tfidf", *LSH, events=True)
+    yield {"measure": "jaccard"} | searched(folder, graph, "--content=words")
 
 
 def ten_million(folder: Path) -> Figures:
-    yield hybridsim(generated(folder, 10_000_000), "--content=words", "--measure=tfidf", *LSH, events=True)
+    yield hybridsim(generated(folder, 10_000_000), "--content=words", "--measure=tfidf", *LSH)
 
 
 def real_lsh(folder: Path) -> Figures:

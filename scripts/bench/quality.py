@@ -1,17 +1,17 @@
 """The quality of clusters and classes on real graphs, under default settings and beside baselines."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
-from sklearn.metrics import normalized_mutual_info_score
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from hybridsim_spark import classify, cluster
-from hybridsim_spark.cli.config import CommandSettings
-from hybridsim_spark.cli.session import session
 
 Figures = dict[str, Any]
 
@@ -31,61 +31,49 @@ HIDDEN_PERCENT = 30
 
 
 def clusters(data: Path, names: Sequence[str] = CLUSTERED) -> Iterator[Figures]:
-    """NMI with the publishers' labels. The default algorithm runs with five seeds, and each other one with one."""
-    with session(CommandSettings()) as spark:
-        for name in names:
-            graph = _read(spark, data / name)
-            count = graph[0].select("label").dropna().distinct().count()
-            runs = [_clustered(graph, content=CONTENT[name], clusters=count, seed=seed) for seed in SEEDS]
-            others: dict[str, dict[str, Any]] = {
-                "content": {"clusters": count, "hops": 0},
-                "spectral": {"clusters": count, "algorithm": "spectral"},
-            }
-            leiden = _clustered(graph, content=CONTENT[name])
-            yield {
-                "graph": name,
-                "classes": count,
-                "nmi": mean(run["nmi"] for run in runs),
-                "least_nmi": min(run["nmi"] for run in runs),
-                "hops": [run["hops"] for run in runs],
-                **{f"{key}_nmi": _clustered(graph, content=CONTENT[name], **own)["nmi"] for key, own in others.items()},
-                "leiden_nmi": leiden["nmi"],
-                "leiden_clusters": leiden["clusters"],
-            }
+    """NMI with the publishers' labels: with five seeds for the default algorithm and content alone, else with one."""
+    for name in names:
+        vertices, edges = _read(data / name)
+        count = pc.count_distinct(vertices["label"]).as_py()
+        clustered = partial(_clustered, vertices, edges, content=CONTENT[name])
+        runs, leiden = [clustered(clusters=count, seed=seed) for seed in SEEDS], clustered()
+        yield {
+            "graph": name,
+            "classes": count,
+            "nmi": mean(run["nmi"] for run in runs),
+            "least_nmi": min(run["nmi"] for run in runs),
+            "hops": [run["hops"] for run in runs],
+            "content_nmi": mean(clustered(clusters=count, seed=seed, hops=0)["nmi"] for seed in SEEDS),
+            "spectral_nmi": clustered(clusters=count, algorithm="spectral")["nmi"],
+            "leiden_nmi": leiden["nmi"],
+            "leiden_clusters": leiden["clusters"],
+        }
 
 
 def classes(data: Path, names: Sequence[str] = tuple(CONTENT)) -> Iterator[Figures]:
     """Accuracy on hidden labels, where a vertex with no prediction counts as wrong."""
-    with session(CommandSettings()) as spark:
-        for name in names:
-            graph = _read(spark, data / name)
-            found = _classified(graph, content=CONTENT[name])
-            baselines = {
-                table: _classified(graph, content=CONTENT[name], rank_by=table) for table in ("content", "combined")
-            }
-            yield {"graph": name, **found} | {f"{table}_accuracy": run["accuracy"] for table, run in baselines.items()}
+    for name in names:
+        classified = partial(_classified, *_read(data / name), content=CONTENT[name])
+        baselines = {f"{table}_accuracy": classified(rank_by=table)["accuracy"] for table in ("content", "combined")}
+        yield {"graph": name, **classified(), **baselines}
 
 
-def _read(spark: SparkSession, graph: Path) -> list[DataFrame]:
-    return [spark.read.parquet(f"{graph}/{table}.parquet") for table in ("vertices", "edges")]
+def _read(graph: Path) -> list[pa.Table]:
+    return [pq.read_table(graph / f"{table}.parquet") for table in ("vertices", "edges")]
 
 
-def _clustered(graph: list[DataFrame], **settings: Any) -> Figures:
-    found = cluster(*graph, **settings)
-    rows: Any = found.join(graph[0].select("id", "label"), "id").toPandas()
-    known = rows.dropna()
-    figures = {"nmi": normalized_mutual_info_score(known.label, known.cluster), "clusters": rows.cluster.nunique()}
-    return figures | found.schema["cluster"].metadata
+def _clustered(vertices: pa.Table, edges: pa.Table, **settings: Any) -> Figures:
+    return cluster(vertices, edges, label="label", **settings).report
 
 
-def _classified(graph: list[DataFrame], **settings: Any) -> Figures:
-    vertices, edges = graph
-    shown = vertices.withColumn("shown", F.when(F.pmod(F.xxhash64("id"), F.lit(100)) >= HIDDEN_PERCENT, F.col("label")))
+def _classified(vertices: pa.Table, edges: pa.Table, **settings: Any) -> Figures:
+    hidden = np.random.default_rng(0).random(len(vertices)) < HIDDEN_PERCENT / 100
+    shown = vertices.append_column("shown", pc.if_else(hidden, None, vertices["label"]))
     found = classify(shown, edges, label="shown", **settings)
-    rows = found.join(vertices.selectExpr("id", "label as truth").dropna(), "id")
-    choice = found.schema["label"].metadata
+    truth = vertices.select(["id", "label"]).rename_columns(["id", "truth"]).drop_null()
+    rows, choice = found.toArrow().join(truth, "id", join_type="inner"), found.report
     return {
-        "accuracy": rows.where("label = truth").count() / rows.count(),
+        "accuracy": pc.mean(pc.equal(rows["label"], rows["truth"]).fill_null(False)).as_py(),
         "table": choice["table"],
         "content_weight": choice["content_weight"],
         "leave_one_out": (choice["leave_one_out"] or {}).get("accuracy"),

@@ -8,13 +8,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pyspark.sql import SparkSession
 from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
 from hybridsim_spark import hybrid_similarity, recommend
-from hybridsim_spark.cli.config import CommandSettings
-from hybridsim_spark.cli.session import session
 from scripts.bench.watch import watched
 
 Figures = dict[str, Any]
@@ -35,8 +32,8 @@ GRAPHS: Mapping[str, Mapping[str, str]] = {
 class Split:
     """A real graph, less a seeded tenth of its edges."""
 
-    def __init__(self, spark: SparkSession, graph: Path, seed: int = 0) -> None:
-        self.spark, self.random = spark, np.random.default_rng(seed)
+    def __init__(self, graph: Path, seed: int = 0) -> None:
+        self.random = np.random.default_rng(seed)
         self.ids = pd.Index(pd.read_parquet(graph / "vertices.parquet", columns=["id"]).id)
         rows = pd.read_parquet(graph / "edges.parquet")
         ends = np.sort([self.ids.get_indexer(rows.src), self.ids.get_indexer(rows.dst)], axis=0)
@@ -44,11 +41,11 @@ class Split:
         self.hidden, kept = np.split(edges, [len(edges) // 10])
         self.links, self.missing = self._matrix(kept), self._matrix(self.hidden)
         self.tested = np.sort(self.random.permutation(np.unique(self.hidden))[:TESTED])
-        self.graph = spark.read.parquet(f"{graph}/vertices.parquet"), self._frame(kept)
+        self.graph = graph / "vertices.parquet", self._frame(kept)
 
     def recalls(self, **settings: Any) -> dict[str, float]:
         """The mean, over the tested vertices, of the share of their hidden edges that are in their top 10."""
-        settings["sources"] = self.spark.createDataFrame(pd.DataFrame({"id": self.ids[self.tested]}))
+        settings["sources"] = self.ids[self.tested]
         tables = {"recommend": recommend(*self.graph, **settings)}
         for name in ("content", "combined"):
             tables[name] = hybrid_similarity(*self.graph, rank_by=name, exclude_linked=True, **settings)
@@ -91,7 +88,7 @@ class Split:
         return upper + upper.T
 
     def _frame(self, pairs: np.ndarray) -> Any:
-        return self.spark.createDataFrame(pd.DataFrame({"src": self.ids[pairs[:, 0]], "dst": self.ids[pairs[:, 1]]}))
+        return pd.DataFrame({"src": self.ids[pairs[:, 0]], "dst": self.ids[pairs[:, 1]]})
 
     def _numbers(self, rows: Any) -> np.ndarray:
         return np.column_stack([self.ids.get_indexer(rows.src), self.ids.get_indexer(rows.dst)])
@@ -99,18 +96,16 @@ class Split:
 
 def missing_links(data: Path) -> Iterator[Figures]:
     """Recall at 10, and its ratio to that of the best baseline."""
-    with session(CommandSettings()) as spark:
-        for name, settings in GRAPHS.items():
-            recalls = Split(spark, data / name).recalls(**settings)
-            best = max(recall for method, recall in recalls.items() if method != "recommend")
-            yield {"graph": name, **recalls, "ratio": recalls["recommend"] / best}
+    for name, settings in GRAPHS.items():
+        recalls = Split(data / name).recalls(**settings)
+        best = max(recall for method, recall in recalls.items() if method != "recommend")
+        yield {"graph": name, **recalls, "ratio": recalls["recommend"] / best}
 
 
 def listed_pairs(data: Path) -> Iterator[Figures]:
     """The area under the ROC curve."""
-    with session(CommandSettings()) as spark:
-        for name in ("cora", "citeseer", "pubmed"):
-            yield {"graph": name, **Split(spark, data / name).aucs(**GRAPHS[name])}
+    for name in ("cora", "citeseer", "pubmed"):
+        yield {"graph": name, **Split(data / name).aucs(**GRAPHS[name])}
 
 
 def against_run(data: Path) -> Iterator[Figures]:

@@ -9,13 +9,12 @@ from pyspark.ml.feature import MinHashLSH
 from pyspark.ml.linalg import Vectors
 
 from hybridsim_spark import hybrid_similarity
-from hybridsim_spark.cli.config import CommandSettings
-from hybridsim_spark.cli.session import session
+from hybridsim_spark.runtime.spark.session import Launch, session
 
 
 def against_mllib(data: Path) -> Iterator[dict[str, Any]]:
     """Content pairs of facebook_pages with Jaccard at least 0.5. Both count ordered pairs."""
-    with session(CommandSettings()) as spark:
+    with session(Launch()) as spark:
         vertices, edges = (
             spark.read.parquet(f"{data}/facebook_pages/{name}.parquet") for name in ("vertices", "edges")
         )

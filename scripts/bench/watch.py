@@ -8,21 +8,25 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-POLL_SECONDS = 1.0
+POLL_SECONDS = 0.5
+SCRIPT = Path(__file__).parents[2] / "jobs/similarity.py"
 
 
-def watched(*arguments: object, limit: float = float("inf")) -> dict[str, Any]:
+def watched(
+    *arguments: object, limit: float = float("inf"), launcher: Sequence[object] = (sys.executable,)
+) -> dict[str, Any]:
     """Run Python with these arguments. Return its seconds and its peaks, in GB. After `limit` seconds it is stopped."""
     peaks = {"worker_gb": 0.0, "worker_private_gb": 0.0, "all_gb": 0.0, "all_private_gb": 0.0}
     environment = os.environ | {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
     start = time.perf_counter()
-    program = subprocess.Popen([sys.executable, *map(str, arguments)], env=environment, stdout=sys.stderr)
+    program = subprocess.Popen(list(map(str, [*launcher, *arguments])), env=environment, stdout=sys.stderr)
     while program.returncode is None:
         if time.perf_counter() - start > limit:
             family = psutil.Process(program.pid).children(recursive=True)
@@ -52,25 +56,30 @@ def _memory(driver: psutil.Process) -> dict[str, float]:
 
 
 def hybridsim(
-    graph: Path, *flags: object, output: Path | None = None, events: bool = False, limit: float = float("inf")
+    graph: Path, *flags: object, output: Path | None = None, events: bool = False, **how: Any
 ) -> dict[str, Any]:
-    """Watch `hybridsim run` on a folder's graph. With `events`, also read Spark's event log, which costs some time."""
+    """Watch `hybridsim run` on a folder's graph. With `events`, it runs on Spark, and the event log is read too."""
     with tempfile.TemporaryDirectory() as folder:
         output = output or Path(folder, "out")
         shutil.rmtree(output, ignore_errors=True)
         log = {"enabled": "true", "dir": folder, "compress": "false", "rolling.enabled": "false"} if events else {}
         found = watched(
-            *("-m", "hybridsim_spark", "run", "--output", output, *flags),
+            *(SCRIPT, "--output", output, *flags),
             *(f"--{name}={graph}/{name}.parquet" for name in ("vertices", "edges")),
             *(f"--conf=spark.eventLog.{name}={value}" for name, value in log.items()),
-            limit=limit,
+            **how,
         )
         if "stopped" in found:
             return found
         report = json.loads((output / "report.json").read_text())
         table = next(iter(report["tables"].values()))
         steps = [step["name"] for step in table["lsh"]["passes"]] if "lsh" in table else table["routes"]
-        found |= {"recall": table["recall"], "steps": steps, "stages": report["seconds"]}
+        found |= {
+            "engine": report.get("engine"),
+            "recall": table["recall"],
+            "steps": steps,
+            "stages": report["seconds"],
+        }
         return found | (_from_events(next(Path(folder).glob("local-*"))) if events else {})
 
 

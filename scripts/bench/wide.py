@@ -1,4 +1,4 @@
-"""Every measure and every command, on a small and a large input, as a whole process and as a call in a warm session."""
+"""Every measure and every command, on a small and a large input, as a whole process and as a warm Python call."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -11,8 +11,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import hybridsim_spark
-from hybridsim_spark.cli.config import CommandSettings
-from hybridsim_spark.cli.session import session
 from scripts.bench.compare import Figures, data
 from scripts.bench.generate import generate, write
 from scripts.bench.watch import watched
@@ -79,15 +77,14 @@ def commands(folder: Path) -> Iterator[Case]:
 
 def as_calls(cases: Callable[[Path], Iterator[Case]], folder: Path) -> Figures:
     """Each small input is run twice, and the first run, which may compile kernels, is not counted."""
-    with session(CommandSettings()):
-        for place, (title, command, graph, settings) in enumerate(cases(folder)):
-            function = getattr(hybridsim_spark, "hybrid_similarity" if command == "run" else command)
-            call = partial(function, graph / "vertices.parquet", graph / "edges.parquet", **settings)
-            if place % 2 == 0:
-                call()
-            start = time.perf_counter()
+    for place, (title, command, graph, settings) in enumerate(cases(folder)):
+        function = getattr(hybridsim_spark, "hybrid_similarity" if command == "run" else command)
+        call = partial(function, graph / "vertices.parquet", graph / "edges.parquet", **settings)
+        if place % 2 == 0:
             call()
-            yield title | {"seconds": time.perf_counter() - start}
+        start = time.perf_counter()
+        call()
+        yield title | {"seconds": time.perf_counter() - start}
 
 
 def as_processes(cases: Callable[[Path], Iterator[Case]], folder: Path) -> Figures:
@@ -99,7 +96,7 @@ def as_processes(cases: Callable[[Path], Iterator[Case]], folder: Path) -> Figur
         settings["content"] = ",".join(settings["content"])
         flags += [f"--{name}={value}" for name, value in settings.items() if value]
         found = watched("-m", "hybridsim_spark", command, *flags)
-        yield title | {name: found[name] for name in ("seconds", "worker_gb")}
+        yield title | {name: found[name] for name in ("seconds", "all_private_gb")}
 
 
 def _graph(folder: Path, size: int) -> Path:

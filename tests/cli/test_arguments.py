@@ -1,4 +1,4 @@
-"""Flags and TOML. These need no Spark."""
+"""Flags and TOML."""
 
 import sys
 

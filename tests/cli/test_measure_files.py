@@ -4,8 +4,6 @@ import pytest
 
 from tests.command import hybridsim, report, table
 
-pytestmark = [pytest.mark.usefixtures("spark"), pytest.mark.slow]
-
 
 @pytest.fixture
 def run(tmp_path):
@@ -36,7 +34,15 @@ def test_precomputed_scores(run, tmp_path):
     assert run("out", 'measure = "precomputed"\noptions.table = "scores.csv"') == [0.25, 0, 0.5]
 
 
-def test_a_module_beside_the_settings_travels_to_the_workers(run, tmp_path):
+def test_a_module_beside_the_settings_is_found(run, tmp_path):
     (tmp_path / "my_gaps.py").write_text("def gap(a, b):\n    return abs(a - b)\n")
 
     assert run("out", 'content = "size"\nmeasure = "my_gaps:gap"\noptions.distance = true') == [0, 4, 4]
+
+
+@pytest.mark.slow
+def test_such_a_module_travels_to_sparks_workers_too(spark, run, tmp_path):
+    (tmp_path / "my_steps.py").write_text("def gap(a, b):\n    return abs(a - b)\n")
+
+    assert run("out", 'content = "size"\nmeasure = "my_steps:gap"\noptions.distance = true') == [0, 4, 4]
+    assert report(tmp_path / "out")["engine"] == "spark"

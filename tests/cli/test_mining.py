@@ -6,7 +6,7 @@ import pytest
 
 from tests.command import DEMO, hybridsim, report, table
 
-pytestmark = [pytest.mark.usefixtures("spark"), pytest.mark.slow]
+NO_EDGES = ["--vertices", DEMO.parent / "sample/articles.csv", "--content", "text"]
 
 
 def test_the_commands_share_one_folder(tmp_path):
@@ -51,3 +51,28 @@ def test_explain_and_estimate_print(capsys):
     assert "spotted" in capsys.readouterr().out
     assert hybridsim("estimate", DEMO) == 0
     assert "pairs: 552" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("command", "flags"),
+    [
+        ("estimate", []),
+        ("recommend", []),
+        ("explain", ["--pair", 1, 2]),
+        ("cluster", ["--clusters", 4]),
+        ("cluster", ["--top-k", 3]),
+        ("classify", ["--label", "topic"]),
+        ("evaluate", ["--label", "topic"]),
+    ],
+)
+def test_edges_may_be_left_out(tmp_path, command, flags):
+    output = [] if command in ("estimate", "explain") else ["--output", tmp_path]
+
+    assert hybridsim(command, *NO_EDGES, *flags, *output) == 0
+
+    assert not output or (report(tmp_path)["graph"]["edges"], report(tmp_path)["engine"]) == (0, "embedded")
+
+
+def test_what_needs_links_says_so(tmp_path, capsys):
+    assert hybridsim("evaluate", *NO_EDGES, "--output", tmp_path) == 2
+    assert "edges" in capsys.readouterr().err.splitlines()[-1]

@@ -1,20 +1,20 @@
+from dataclasses import replace
+
 import pytest
 
 from tests.command import DEMO, hybridsim, report, save, table
 from tests.graphs import token_graph, worked_example
+from tests.oracle import SCORES
 
-pytestmark = pytest.mark.usefixtures("spark")
 
-
-def test_all_four_tables_and_the_report(tmp_path, capsys):
+def test_all_four_tables_and_the_report(tmp_path):
     graph, out, names = token_graph(40), tmp_path / "out", ("combined", "contextual", "neighbor", "content")
     (tmp_path / "sources.txt").write_text("\n".join(map(str, graph.ids[:25])))
     flags = ["--tables", ",".join(names), "--sources", tmp_path / "sources.txt", "--content-weight", 0.2]
-    secrets = ["--conf", "spark.hadoop.fs.s3a.secret.key=hunter2", "--conf", "spark.odd=jdbc:x;hunter2"]
 
-    assert hybridsim("run", *save(graph, tmp_path), *flags, *secrets, "--output", out) == 0
+    assert hybridsim("run", *save(graph, tmp_path), *flags, "--output", out) == 0
 
-    oracle, found, printed = graph.oracle(content_weight=0.2), report(out), capsys.readouterr()
+    oracle, found = graph.oracle(content_weight=0.2), report(out)
     for name in names:
         oracle.check(table(out, name), name, top_k=10, sources=graph.ids[:25])
         rows, notes = table(out, name), found["tables"][name]
@@ -37,7 +37,17 @@ def test_all_four_tables_and_the_report(tmp_path, capsys):
     }
     assert (found["format_version"], found["settings"]["measure"], found["settings"]["top_k"]) == (1, "jaccard", 10)
     assert {path.name for path in out.iterdir()} == {*names, "report.json"}
-    assert "hunter2" not in printed.out + printed.err + str(found)
+    assert (found["engine"], found["versions"]["spark"]) == ("embedded", None)
+
+
+def test_without_edges_every_score_is_the_content_score(tmp_path):
+    graph, out = token_graph(40), tmp_path / "out"
+
+    assert hybridsim("run", *save(graph, tmp_path)[:2], "--content", "x", "--output", out) == 0
+
+    replace(graph, edges=[]).oracle().check(rows := table(out), top_k=10)
+    for score in SCORES:
+        assert rows[score].tolist() == pytest.approx(rows.content.tolist())
 
 
 def test_the_demo_pairs_articles_of_one_subject(tmp_path, capsys):
@@ -48,15 +58,18 @@ def test_the_demo_pairs_articles_of_one_subject(tmp_path, capsys):
     assert f"rows in {tmp_path}/combined" in capsys.readouterr().out
 
 
-def test_catalog_tables_and_a_pair_list(spark, tmp_path):
-    for name, frame in zip(("papers", "cites"), worked_example().frames(spark), strict=True):
-        frame.write.saveAsTable(name)
+def test_catalog_tables_a_pair_list_and_sparks_secrets(spark, tmp_path, capsys):
+    for name, frame in zip(("papers", "cites"), worked_example().frames(), strict=True):
+        spark.createDataFrame(frame.to_pandas()).write.saveAsTable(name)
     (tmp_path / "pairs.csv").write_text("Source;Target\r\na;b\r\nc;c\r\n")
     inputs = ["--vertices", "table:papers", "--edges", "table:cites", "--pairs", tmp_path / "pairs.csv"]
+    secrets = ["--conf", "spark.hadoop.fs.s3a.secret.key=hunter2", "--conf", "spark.odd=jdbc:x;hunter2"]
 
-    assert hybridsim("run", *inputs, "--content", "x", "--output", tmp_path / "out") == 0
+    assert hybridsim("run", *inputs, *secrets, "--content", "x", "--output", tmp_path / "out") == 0
 
     assert table(tmp_path / "out").combined.tolist() == pytest.approx([13 / 24, 2 / 3])
+    assert report(tmp_path / "out")["engine"] == "spark"
+    assert "hunter2" not in "".join(capsys.readouterr()) + str(report(tmp_path / "out"))
 
 
 @pytest.mark.parametrize("output", [".", "vertices.parquet", "link"])

@@ -5,14 +5,12 @@ import pytest
 
 from hybridsim_spark import InputError, RunError, graphframes_package
 from hybridsim_spark.cli.failures import explained
-from hybridsim_spark.cli.session import memory_limit, with_retries
-from tests.command import DEMO, HYBRIDSIM, hybridsim, process, table
-from tests.deployment.conftest import wait_until
+from hybridsim_spark.runtime.spark.session import memory_limit, with_retries
+from tests.command import DEMO, HYBRIDSIM, hybridsim, process, report, table
 
 KILLED_ONCE = """
 import os, sys
-from hybridsim_spark.cli.config import CommandSettings
-from hybridsim_spark.cli.session import session
+from hybridsim_spark.runtime.spark.session import Launch, session
 
 def task(batches, mark=sys.argv[1]):
     if not os.path.exists(mark):
@@ -20,7 +18,7 @@ def task(batches, mark=sys.argv[1]):
         os.kill(os.getpid(), 9)
     yield from batches
 
-with session(CommandSettings()) as spark:
+with session(Launch()) as spark:
     print("rows", spark.range(0, 3, 1, 1).mapInArrow(task, "id long").count())
 """
 
@@ -70,7 +68,7 @@ def test_a_full_disk_is_one_line_and_our_own_fault_is_not(spark):
 
 
 @pytest.mark.parametrize(("flags", "trace"), [([], False), (["--verbose"], True)])
-def test_an_output_that_cannot_be_made_is_named(spark, tmp_path, capsys, flags, trace):
+def test_an_output_that_cannot_be_made_is_named(tmp_path, capsys, flags, trace):
     (tmp_path / "file").touch()
 
     assert hybridsim("run", DEMO, "--output", tmp_path / "file/out", *flags) == 2
@@ -86,20 +84,11 @@ def test_a_local_run_retries_a_task_whose_worker_was_killed(tmp_path):
     assert (tmp_path / "killed").exists()
 
 
-@pytest.mark.slow
-def test_a_second_run_maps_the_classes_of_the_first(tmp_path):
-    cache, log = tmp_path / "a cache", tmp_path / "classes.log"
-    start = "from hybridsim_spark.cli.session import *\nwith session(CommandSettings()): pass"
+@pytest.mark.parametrize("engine", ["embedded", pytest.param("spark", marks=pytest.mark.slow)])
+def test_a_relative_output_with_colons(tmp_path, engine):
+    output = "2027-01-01T00:00:00/date_key=00:01"
 
-    process(sys.executable, "-c", start, XDG_CACHE_HOME=str(cache))
-    wait_until(lambda: any(cache.glob("hybridsim/*.jsa")))
-    process(sys.executable, "-c", start, XDG_CACHE_HOME=str(cache), _JAVA_OPTIONS=f"-Xlog:class+load:file={log}")
+    process(*HYBRIDSIM, "run", DEMO, "--engine", engine, "--output", output, cwd=tmp_path)
 
-    assert "org.apache.spark.SparkContext source: shared objects file" in log.read_text()
-
-
-@pytest.mark.slow
-def test_a_relative_output_with_colons(tmp_path):
-    process(*HYBRIDSIM, "run", DEMO, "--output", "2027-01-01T00:00:00/date_key=00:01", cwd=tmp_path)
-
-    assert len(table(tmp_path / "2027-01-01T00:00:00/date_key=00:01")) == 24 * 3
+    assert len(table(tmp_path / output)) == 24 * 3
+    assert report(tmp_path / output)["engine"] == engine

@@ -78,7 +78,7 @@ def flags(graph):
 
 
 @pytest.fixture(scope="session")
-def local_rows(spark, flags, tmp_path_factory):
+def local_rows(flags, tmp_path_factory):
     output = tmp_path_factory.mktemp("local")
-    assert hybridsim("run", *flags, "--output", output) == 0
+    assert hybridsim("run", *flags, "--output", output, "--engine", "embedded") == 0
     return table(output)

@@ -106,7 +106,7 @@ def test_a_library_call_ships_the_package(cluster, graph, local_rows, tmp_path):
     pd.testing.assert_frame_equal(table(tmp_path), local_rows, check_exact=True)
 
 
-def test_a_search_in_a_library_call_survives_the_loss_of_an_executor(spark, cluster, graph, tmp_path):
+def test_a_search_in_a_library_call_survives_the_loss_of_an_executor(cluster, graph, tmp_path):
     """With no folder, the stored tables are the executors' to keep."""
     (url, workers), log, search = cluster, tmp_path / "log", {"method": "lsh", "bands": 8, "target_recall": 0.8}
     arguments = graph, tmp_path, json.dumps(SMALL | {"spark.master": url}), json.dumps(search)
@@ -120,7 +120,7 @@ def test_a_search_in_a_library_call_survives_the_loss_of_an_executor(spark, clus
 
     assert "Lost executor" in log.read_text()
     tables = (graph / f"{name}.parquet" for name in ("vertices", "edges"))
-    undisturbed = hybrid_similarity(*tables, content="words", task_memory=4, **search)
+    undisturbed = hybrid_similarity(*tables, content="words", task_memory=4, engine="embedded", **search)
     pd.testing.assert_frame_equal(table(tmp_path), rows_of(undisturbed), check_exact=True)
 
 

@@ -1,8 +1,7 @@
-"""A small catalogue that changes from day to day, and indexed runs of it whose stages run in this process."""
+"""A small catalogue that changes from day to day, and indexed runs of it."""
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,12 +9,10 @@ import pandas as pd
 from hybridsim_spark.core.settings import Settings
 from hybridsim_spark.index import drift
 from hybridsim_spark.index.run import IndexedRun
-from hybridsim_spark.io.store import Location
 from hybridsim_spark.pipeline import Inputs
-from hybridsim_spark.runtime.spark.stages import Stages
-from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.runtime.locations import LocalPath
 from hybridsim_spark.search.partial import Partial
-from tests.inprocess import InProcess, table_of
+from tests.graphs import dataset, embedded, frame, table_of
 
 COLUMNS = "text string, tags array<string>, vector array<float>, price double, lang string, shop string"
 
@@ -64,15 +61,11 @@ class Catalogue:
         self.edges[list(self.edges)[self.random.integers(len(self.edges))]] += 1
         self.link(1)
 
-    def inputs(self, spark, **ids):
-        vertices = pd.DataFrame([{"id": id, **item} for id, item in self.items.items()])
-        edges = pd.DataFrame([(*ends, weight) for ends, weight in self.edges.items()])
-        chosen = {side: pd.DataFrame({"id": [*filter(test, self.items)]}) for side, test in ids.items()}
-        return Inputs(
-            spark.createDataFrame(vertices, f"id long, {COLUMNS}").coalesce(1),
-            spark.createDataFrame(edges, "src long, dst long, weight double").coalesce(1),
-            **{side: spark.createDataFrame(table) for side, table in chosen.items()},
-        )
+    def inputs(self, **ids):
+        vertices = frame([(id, *item.values()) for id, item in self.items.items()], f"id long, {COLUMNS}")
+        edges = frame([(*ends, weight) for ends, weight in self.edges.items()], "src long, dst long, weight double")
+        chosen = {side: dataset(frame(zip(filter(test, self.items)), "id long")) for side, test in ids.items()}
+        return Inputs(dataset(vertices), dataset(edges), **chosen)
 
 
 @dataclass
@@ -97,12 +90,11 @@ class Night:
 
 def night(inputs, folder, previous=None, tables=("combined",), **settings):
     """Make the tables, and save the index in `folder`."""
-    spark, checked = inputs.vertices.sparkSession, Settings(**{"task_memory": 0.05} | settings)
-    at = partial(Location.of, spark)
-    run = IndexedRun(checked, tables, InProcess(Tasks(Stages(spark))), previous and at(str(previous)))
+    checked = Settings.of({"task_memory": 0.05} | settings)
+    run = IndexedRun(checked, tables, embedded(checked), previous and LocalPath(previous))
     run.prepare(inputs, checked)
     results = {table: run.table(table) for table in tables}
-    run.save(at(f"{folder}/index"))
+    run.save(LocalPath(folder / "index"))
     return Night(run, results)
 
 

@@ -19,8 +19,6 @@ CASES = {
     "text": {"content": "text", "tables": ALL, "exclude_linked": True},
     "fields": {"content": "text=3,tags=1,links=2:shared_neighbors", "edge_weight": "weight", "tables": ALL, **RULES},
     "vectors": {"content": "vector", "direction": "out", "tables": ALL, "top_k": 10, "threshold": 0.1},
-}
-MORE_CASES = {
     "sets": {"content": "tags", "tables": ALL, "direction": "in"},
     "distance": {"content": "vector", "measure": "euclidean", "options": {"standardize": True}},
     "distance in a sum": {"content": "text=1:edit,vector=1:manhattan,tags=1:tanimoto"},
@@ -33,10 +31,10 @@ def rows_for(table, id):
     return table[table.src == id].drop(columns="src")
 
 
-@pytest.mark.parametrize("case", [*CASES, *(pytest.param(case, marks=pytest.mark.slow) for case in MORE_CASES)])
-def test_queries_equal_runs(case, spark, tmp_path, monkeypatch):
-    settings, shop = (CASES | MORE_CASES)[case], Catalogue()
-    stored = night(shop.inputs(spark), tmp_path / "stored", **settings)
+@pytest.mark.parametrize("case", CASES)
+def test_queries_equal_runs(case, tmp_path, monkeypatch):
+    settings, shop = CASES[case], Catalogue()
+    stored = night(shop.inputs(), tmp_path / "stored", **settings)
     index = Index(tmp_path / "stored")
     for table in stored.results:
         rows = stored.rows(table)
@@ -49,7 +47,7 @@ def test_queries_equal_runs(case, spark, tmp_path, monkeypatch):
     for neighbors in (weights, {}):
         shop.items[7] = item
         shop.edges |= {(7, id)[:: -1 if case == "sets" else 1]: weight for id, weight in neighbors.items()}
-        added = night(shop.inputs(spark), tmp_path / str(len(neighbors)), tmp_path / "stored", **settings)
+        added = night(shop.inputs(), tmp_path / str(len(neighbors)), tmp_path / "stored", **settings)
         shop.remove(7)
         content = {name: item[name] for name in index.columns.types}
         for table in added.results:
@@ -59,9 +57,9 @@ def test_queries_equal_runs(case, spark, tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def folder(spark, tmp_path_factory):
+def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("indexed")
-    inputs = Catalogue().inputs(spark, targets=lambda id: id % 20)
+    inputs = Catalogue().inputs(targets=lambda id: id % 20)
     night(inputs, folder, content="text=1,vector=1", same="lang", show="shop")
     return folder
 
@@ -142,19 +140,17 @@ def nearness(a, b):
     return 1 / (1 + abs(a - b))
 
 
-@pytest.mark.slow
-def test_code_runs_only_if_the_caller_names_it(spark, tmp_path):
+def test_code_runs_only_if_the_caller_names_it(tmp_path):
     name = f"{__name__}:nearness"
-    night(Catalogue(30).inputs(spark), tmp_path, content="price", measure=name)
+    night(Catalogue(30).inputs(), tmp_path, content="price", measure=name)
 
     with pytest.raises(InputError, match="code to run"):
         Index(tmp_path)
     assert Index(tmp_path, measure=name).query(100, top_k=1).content[0] == nearness(100, 19)
 
 
-@pytest.mark.slow
-def test_a_measure_of_the_graph_answers_only_for_stored_ids(spark, tmp_path):
-    rows = night(Catalogue(30).inputs(spark), tmp_path, measure="shortest_path").rows()
+def test_a_measure_of_the_graph_answers_only_for_stored_ids(tmp_path):
+    rows = night(Catalogue(30).inputs(), tmp_path, measure="shortest_path").rows()
 
     assert_same_rows(Index(tmp_path).query(id=500), rows_for(rows, 500))
     with pytest.raises(InputError, match="shortest_path has no score for a new item"):

@@ -6,10 +6,10 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from pyspark.ml.linalg import Vectors
 
 from hybridsim_spark.pipeline import Inputs
 from hybridsim_spark.search import planner
+from tests.graphs import dataset, frame
 from tests.index.nights import Catalogue, assert_same_rows, insist_on_refreshing, night
 from tests.oracle import Oracle, cosines
 
@@ -25,8 +25,6 @@ CASES = {
     ),
     "vectors": ({"content": "vector", "top_k": 3, "direction": "out", "tables": ALL}, ["product", "sweep"], True),
     "threshold": ({"content": "text", "threshold": 0.3, "tables": ALL[::2], **RULES}, ["product", "sweep"], False),
-}
-MORE_CASES = {
     "distance": ({"content": "vector", "measure": "euclidean", "options": {"standardize": True}}, ["sweep"], True),
     "records": ({"content": "price,shop", "options": {"categorical": "iof"}, "top_k": 2}, ["direct", "sweep"], True),
     "topics": ({"content": "text", "measure": "lsa", "options": {"dimensions": 5}}, ["product"], False),
@@ -43,13 +41,13 @@ def prefer(monkeypatch, name, routes=planner.routes):
     monkeypatch.setattr(planner, "routes", preferred)
 
 
-@pytest.mark.parametrize("case", [*CASES, *(pytest.param(case, marks=pytest.mark.slow) for case in MORE_CASES)])
-def test_days_of_refreshes_equal_full_runs(case, spark, tmp_path, monkeypatch):
-    settings, routes, spare = (CASES | MORE_CASES)[case]
+@pytest.mark.parametrize("case", CASES)
+def test_days_of_refreshes_equal_full_runs(case, tmp_path, monkeypatch):
+    settings, routes, spare = CASES[case]
     insist_on_refreshing(monkeypatch, spare=spare)
     shop = Catalogue(seed=len(case))
     ids = {"sources": lambda id: id % 7, "targets": lambda id: id % 11} if case == "fields and rules" else {}
-    today = night(shop.inputs(spark, **ids), tmp_path / "0", **settings)
+    today = night(shop.inputs(**ids), tmp_path / "0", **settings)
 
     for day in range(1, 5):
         if day == 2:
@@ -61,7 +59,7 @@ def test_days_of_refreshes_equal_full_runs(case, spark, tmp_path, monkeypatch):
         else:
             shop.drift()
         prefer(monkeypatch, route := routes[day % len(routes)])
-        today = night(shop.inputs(spark, **ids), tmp_path / str(day), tmp_path / str(day - 1), **settings)
+        today = night(shop.inputs(**ids), tmp_path / str(day), tmp_path / str(day - 1), **settings)
 
         notes = today.results["combined"].notes
         assert today.mode == "incremental"
@@ -72,40 +70,40 @@ def test_days_of_refreshes_equal_full_runs(case, spark, tmp_path, monkeypatch):
             assert_same_rows(today.rows(table), today.in_full(table))
 
 
-def test_idf_is_kept_and_new_tokens_count(spark, tmp_path, monkeypatch):
+def test_idf_is_kept_and_new_tokens_count(tmp_path, monkeypatch):
     insist_on_refreshing(monkeypatch)
     shop = Catalogue()
     before = Counter(word for item in shop.items.values() for word in set(item["text"].split()))
-    night(shop.inputs(spark), tmp_path / "0", content="text")
+    night(shop.inputs(), tmp_path / "0", content="text")
     shop.items |= {id: shop.item() | {"text": "fresh w1 w2"} for id in (1, 2, 3)}
 
-    rows = night(shop.inputs(spark), tmp_path / "1", tmp_path / "0", content="text").rows()
+    rows = night(shop.inputs(), tmp_path / "1", tmp_path / "0", content="text").rows()
 
     idf = {word: math.log(120 / holders) for word, holders in (before + Counter(fresh=3)).items()}
     weights = np.array([[item["text"].split().count(word) * idf[word] for word in idf] for item in shop.items.values()])
     Oracle(list(shop.items), cosines(weights), list(shop.edges)).check(rows, top_k=10)
 
 
-def test_spare_places_save_making_lists_anew(spark, tmp_path, monkeypatch):
+def test_spare_places_save_making_lists_anew(tmp_path, monkeypatch):
     anew = []
     for spare in (False, True):
         insist_on_refreshing(monkeypatch, spare=spare)
         shop, settings = Catalogue(), {"content": "vector", "tables": ["content"]}
-        night(shop.inputs(spark), tmp_path / f"{spare}0", **settings)
+        night(shop.inputs(), tmp_path / f"{spare}0", **settings)
         shop.remove(1010)
-        today = night(shop.inputs(spark), tmp_path / f"{spare}1", tmp_path / f"{spare}0", **settings)
+        today = night(shop.inputs(), tmp_path / f"{spare}1", tmp_path / f"{spare}0", **settings)
         anew.append(today.results["content"].notes["made_anew"])
     assert anew[0] > anew[1] == 0
 
 
 @pytest.fixture(scope="module")
-def yesterday(spark, tmp_path_factory):
+def yesterday(tmp_path_factory):
     folder = tmp_path_factory.mktemp("yesterday")
-    return folder, night(Catalogue(400).inputs(spark), folder, content="text", task_memory=64).rows()
+    return folder, night(Catalogue(400).inputs(), folder, content="text", task_memory=64).rows()
 
 
-def test_nothing_changed_and_nothing_is_scored(spark, yesterday, tmp_path):
-    today = night(Catalogue(400).inputs(spark), tmp_path, yesterday[0], content="text", show="shop")
+def test_nothing_changed_and_nothing_is_scored(yesterday, tmp_path):
+    today = night(Catalogue(400).inputs(), tmp_path, yesterday[0], content="text", show="shop")
 
     assert (today.mode, today.results["combined"].notes["routes"]) == ("incremental", [])
     assert not any(today.run.notes["vertices"].values())
@@ -129,24 +127,23 @@ def common_word(shop):
         (Catalogue.drift, {"top_k": 5, "content_weight": 1}, "settings have changed: content_weight, top_k"),
     ],
 )
-def test_a_full_run_says_why_and_fits_anew(change, settings, reason, spark, yesterday, tmp_path):
+def test_a_full_run_says_why_and_fits_anew(change, settings, reason, yesterday, tmp_path):
     shop, settings = Catalogue(400), {"content": "text", "task_memory": 64} | settings
     change(shop)
 
-    today = night(shop.inputs(spark), tmp_path / "refreshed", yesterday[0], **settings)
+    today = night(shop.inputs(), tmp_path / "refreshed", yesterday[0], **settings)
 
     assert today.mode == "full"
     assert reason in today.run.notes["reason"]
-    assert_same_rows(today.rows(), night(shop.inputs(spark), tmp_path / "plain", **settings).rows())
+    assert_same_rows(today.rows(), night(shop.inputs(), tmp_path / "plain", **settings).rows())
 
 
-@pytest.mark.slow
-def test_a_measure_that_may_have_changed_means_a_full_run(spark, tmp_path, monkeypatch):
+def test_a_measure_that_may_have_changed_means_a_full_run(tmp_path, monkeypatch):
     source = "import os\ndef near(a, b):\n    return float(os.environ['NEAR']) / (1 + abs(a - b))\n"
     (tmp_path / "nightly_measure.py").write_text(source)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "nightly_measure", raising=False)
-    inputs, reasons = Catalogue(40).inputs(spark), []
+    inputs, reasons = Catalogue(40).inputs(), []
     for day, (factor, comment) in enumerate([("1", ""), ("1", ""), ("0.5", ""), ("0.5", "# edited")]):
         monkeypatch.setenv("NEAR", factor)
         (tmp_path / "nightly_measure.py").write_text(source + comment)
@@ -158,40 +155,38 @@ def test_a_measure_that_may_have_changed_means_a_full_run(spark, tmp_path, monke
     assert "measure_files" in reasons[3]
 
 
-@pytest.mark.slow
-def test_a_measure_of_the_whole_graph_means_a_full_run(spark, tmp_path):
+def test_a_measure_of_the_whole_graph_means_a_full_run(tmp_path):
     shop = Catalogue(40)
     settings = {"measure": "shortest_path", "options": {"length": "weight"}}
-    night(shop.inputs(spark), tmp_path / "0", **settings)
+    night(shop.inputs(), tmp_path / "0", **settings)
     shop.edges[next(iter(shop.edges))] = 0.5  # a length, and nothing else
 
-    today = night(shop.inputs(spark), tmp_path / "1", tmp_path / "0", **settings)
+    today = night(shop.inputs(), tmp_path / "1", tmp_path / "0", **settings)
 
     assert today.run.notes["reason"] == "Under shortest_path, any change can alter any score."
 
 
-@pytest.mark.slow
-def test_a_sparse_vector_may_join_dense_ones(spark, tmp_path, monkeypatch):
+def test_a_sparse_vector_may_join_dense_ones(tmp_path, monkeypatch):
     insist_on_refreshing(monkeypatch)
-    rows = [(id, Vectors.dense(id, 1, 2)) for id in range(6)]
-    for day, more in enumerate([[], [(6, Vectors.sparse(3, {2: 5.0}))]]):
-        frames = spark.createDataFrame(rows + more, ["id", "x"]), spark.createDataFrame([(0, 1)], ["src", "dst"])
+    columns = "id long, x struct<type tinyint, size int, indices array<int>, values array<double>>"  # as Spark ML's
+    rows = [(id, {"type": 1, "values": [id, 1, 2]}) for id in range(6)]
+    for day, more in enumerate([[], [(6, {"type": 0, "size": 3, "indices": [2], "values": [5]})]]):
+        frames = map(dataset, [frame(rows + more, columns), frame([(0, 1)], "src long, dst long")])
         today = night(Inputs(*frames), tmp_path / str(day), tmp_path / str(day - 1), content="x")
 
     assert today.mode == "incremental"
-    vectors = np.array([vector.toArray() for _, vector in rows + more])
+    vectors = np.array([*(vector["values"] for _, vector in rows), [0, 0, 5]], float)
     Oracle(list(range(7)), cosines(vectors), [(0, 1)]).check(today.rows(), top_k=10)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("exactly", [True, False])
-def test_an_approximate_refresh_does_not_decay(exactly, spark, tmp_path, monkeypatch):
+@pytest.mark.parametrize("exactly", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_an_approximate_refresh_does_not_decay(exactly, tmp_path, monkeypatch):
     insist_on_refreshing(monkeypatch)
     monkeypatch.setattr("hybridsim_spark.index.refresh.EXACT_IN_A_SEARCH", 1.0 if exactly else -1.0)
     shop, recalls = Catalogue(1500, words=400), []
     settings = {"content": "text", "method": "lsh", "bands": 2, "target_recall": 0.85, "task_memory": 64}
     for day in range(4 if exactly else 31):
-        today = night(shop.inputs(spark), tmp_path / str(day), tmp_path / str(day - 1), **settings)
+        today = night(shop.inputs(), tmp_path / str(day), tmp_path / str(day - 1), **settings)
         notes = today.results["combined"].notes
         assert notes["recall"] >= 0.85
         assert (notes["lsh"]["passes"][0]["name"] == "refresh") == (day > 0)

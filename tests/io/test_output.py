@@ -7,7 +7,7 @@ import pytest
 from hybridsim_spark import InputError, RunError
 from hybridsim_spark.io import lease
 from hybridsim_spark.io.output import Output
-from hybridsim_spark.io.store import Location
+from hybridsim_spark.runtime.locations import LocalPath
 
 OLD = {"combined/part-0-old": "old", "combined/part-1-old": "old", "content/part-0-old": "old"}
 NEW = {"combined/part-0-new": "new", "combined/part-1-new": "new"}
@@ -18,11 +18,10 @@ class Crash(BaseException):
 
 
 @pytest.fixture
-def output(spark, tmp_path):
+def output(tmp_path):
     def make(command="run", overwrite=False, fingerprint="same"):
         names = ("combined", "content") if command == "run" else ("clusters",)
-        folder = Location.of(spark, str(tmp_path))
-        return Output(folder, command, names, overwrite=overwrite, fingerprint=fingerprint)
+        return Output(LocalPath(tmp_path), command, names, overwrite=overwrite, fingerprint=fingerprint)
 
     return make
 
@@ -67,14 +66,14 @@ def crash_at(step, patch):
         return run
 
     for name in ("write", "move_to", "delete"):
-        patch.setattr(Location, name, guarded(getattr(Location, name)))
+        patch.setattr(LocalPath, name, guarded(getattr(LocalPath, name)))
 
 
 @pytest.mark.parametrize("atomic", [True, False])
 @pytest.mark.parametrize("earlier", [OLD, None], ids=["over a result", "first run"])
 def test_a_crash_at_each_step(output, tmp_path, monkeypatch, atomic, earlier):
     if not atomic:
-        monkeypatch.setattr(Location, "move_to", copy_and_delete)
+        monkeypatch.setattr(LocalPath, "move_to", copy_and_delete)
     seen = []
     for step in itertools.count():
         shutil.rmtree(tmp_path)
@@ -145,7 +144,8 @@ def test_a_strangers_file_of_the_same_name_stays(output, tmp_path, name):
 def test_a_second_run_is_refused_while_the_first_lives(output, tmp_path, monkeypatch, locks):
     monkeypatch.setattr(lease, "BEAT_SECONDS", 0.1)
     if not locks:
-        monkeypatch.setattr(Location, "local", None)
+        monkeypatch.setattr(LocalPath, "local", property(lambda _: None, lambda *_: None))
+        monkeypatch.setattr(LocalPath, "move_to", copy_and_delete)
 
     with output() as first:
         (first.staging / "combined/part-0-first").write("first")

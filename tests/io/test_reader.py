@@ -2,7 +2,9 @@ import bz2
 import gzip
 import shutil
 import uuid
-from datetime import datetime
+from datetime import date, datetime, timezone
+from decimal import Decimal
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -11,28 +13,64 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
-from pyspark.ml.linalg import Vectors
+from pyarrow import orc
 
 from hybridsim_spark import InputError
+from hybridsim_spark.core.settings import Settings
+from hybridsim_spark.io.decoding import CHUNK_BYTES
 from hybridsim_spark.io.reader import Reader
 from hybridsim_spark.io.records import Wanted
-from hybridsim_spark.runtime.spark.stages import Stages
-from hybridsim_spark.runtime.spark.workers import workers
+from tests.graphs import dataset, embedded
 
 TEXT = 'id,x\r\n007,"café, ""noir""\r\nau lait"\r\n7,上\u010a\r\n'
 ROWS = [("007", 'café, "noir"\nau lait'), ("7", "上\u010a")]
 
 
+def rows_in(runner, table):
+    """As tasks get them."""
+    batches = [batch for partition in runner.map("read", list, table) for batch in partition]
+    return [tuple(row.values()) for batch in batches for row in batch.to_pylist(maps_as_pydicts="strict")]
+
+
 @pytest.fixture
-def read(spark, tmp_path):
-    def run(name, content=None, encoding="utf-8"):
+def runner():
+    return embedded(Settings())
+
+
+@pytest.fixture
+def on_spark(spark):
+    from hybridsim_spark.runtime.spark.runner import SparkRunner
+
+    with SparkRunner(spark) as runner:
+        yield runner
+
+
+@pytest.fixture
+def read(runner, tmp_path):
+    def run(name, content=None, encoding="utf-8", runner=runner):
         if content is not None:
             (tmp_path / name).parent.mkdir(exist_ok=True)
             (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        wanted = Wanted("vertices", ("id",), ("x",))
-        with workers(spark):
-            table = Reader(Stages(spark), encoding).read(f"{tmp_path}/{name}", wanted, {"x": False})
-            return sorted(map(tuple, table.select("id", "x").collect()))
+        table = Reader(runner, encoding).read(f"{tmp_path}/{name}", Wanted("vertices", ("id",), ("x",)), {"x": False})
+        return sorted(rows_in(runner, table.pick(name, id="id", x="x")))
+
+    return run
+
+
+@pytest.fixture
+def on_both(runner, on_spark):
+    """Read columns on both runners, see that their rows and types agree, and return the rows."""
+
+    def run(path, *columns):
+        found = []
+        for own in (runner, on_spark):
+            table = Reader(own).read(str(path), Wanted("vertices", ("id",), columns), {})
+            table = table.select({name: [name] for name in ("id", *columns)})
+            batches = [batch for partition in own.map("read", list, table) for batch in partition]
+            assert all(batch.schema.types == table.schema.types for batch in batches)
+            found.append((table.schema.types, sorted(pa.Table.from_batches(batches).to_pylist(), key=itemgetter("id"))))
+        assert found[0] == found[1]
+        return [tuple(row.values()) for row in found[0][1]]
 
     return run
 
@@ -52,10 +90,10 @@ def test_saved_forms(read, name, content, encoding):
     assert read(name, content, encoding) == ROWS
 
 
-def test_folders_globs_and_columnar_files(spark, read, tmp_path):
+def test_folders_globs_and_columnar_files(read, tmp_path):
     (tmp_path / "a.csv").write_text("id,x\n1,a\n")
     (tmp_path / "b.csv").write_text("x;id\nb;2\n")
-    spark.sql("select 1 id, 'a' x").write.orc(f"{tmp_path}/orc")
+    orc.write_table(pa.table({"id": [1], "x": ["a"]}), tmp_path / "orc")
 
     assert read("*.csv") == [("1", "a"), ("2", "b")]
     assert read("orc") == [(1, "a")]
@@ -107,20 +145,20 @@ def test_refusals(read, name, content, message):
 
 
 @pytest.mark.parametrize("header", ["", "citing,cited\n"])
-def test_an_unknown_header_is_told_from_a_first_edge(spark, tmp_path, header):
+def test_an_unknown_header_is_told_from_a_first_edge(runner, tmp_path, header):
     (tmp_path / "e.csv").write_text(header + "a,b\nb,c\n")
-    ids = spark.sql("select explode(array('a', 'b', 'c')) id")
+    ids = dataset(pa.table({"id": list("abc")}))
 
-    edges = Reader(Stages(spark), "utf-8").read(f"{tmp_path}/e.csv", Wanted("edges", ("src", "dst")), {}, ids)
+    edges = Reader(runner).read(f"{tmp_path}/e.csv", Wanted("edges", ("src", "dst")), {}, ids)
 
-    assert sorted(edges.collect()) == [("a", "b"), ("b", "c")]
+    assert sorted(rows_in(runner, edges)) == [("a", "b"), ("b", "c")]
 
 
 @pytest.mark.parametrize(("file", "rows"), [("cora/cora.cites", 5429), ("wikispeedia/links.tsv", 119_879)])
-def test_published_edge_lists(spark, data, file, rows):
-    edges = Reader(Stages(spark), "utf-8").read(f"{data}/{file}", Wanted("edges", ("src", "dst")), {})
+def test_published_edge_lists(runner, data, file, rows):
+    edges = Reader(runner).read(f"{data}/{file}", Wanted("edges", ("src", "dst")), {})
 
-    assert edges.count() == rows
+    assert len(rows_in(runner, edges)) == rows
 
 
 def save(path, **columns):
@@ -170,10 +208,11 @@ def test_a_streams_uncommitted_files_are_left_out(spark, read, tmp_path):
     assert read("v") == [(1, "a")]
 
 
-@pytest.mark.parametrize("name", ["v.parquet", "half.parquet", "v.csv", "v.csv.gz", "delta"])
-def test_a_file_system_that_only_hadoop_reaches(spark, tmp_path, name):
+@pytest.mark.parametrize("name", ["v.parquet", "half.parquet", "v.orc", "v.csv", "v.csv.gz", "delta"])
+def test_a_file_system_that_only_hadoop_reaches(spark, on_spark, tmp_path, name):
     table = pd.DataFrame({"id": ["a"], "x": [0.5]})
     table.to_parquet(tmp_path / "v.parquet")
+    table.to_orc(tmp_path / "v.orc")
     table.astype({"x": "float16"}).to_parquet(tmp_path / "half.parquet")
     for text in ("v.csv", "v.csv.gz"):
         table.to_csv(tmp_path / text)
@@ -181,16 +220,14 @@ def test_a_file_system_that_only_hadoop_reaches(spark, tmp_path, name):
     host = uuid.uuid4().hex
     spark.sparkContext._jsc.hadoopConfiguration().set(f"fs.viewfs.mounttable.{host}.link./in", tmp_path.as_uri())
 
-    found = Reader(Stages(spark), "utf-8").read(
-        f"viewfs://{host}/in/{name}", Wanted("vertices", ("id",), ("x",)), {"x": False}
-    )
+    found = Reader(on_spark).read(f"viewfs://{host}/in/{name}", Wanted("vertices", ("id",), ("x",)), {"x": False})
 
-    assert found.collect() == [("a", 0.5)]
+    assert found.frame.collect() == [("a", 0.5)]
 
 
-def test_a_scheme_without_a_connector_is_named(spark):
+def test_a_scheme_without_a_connector_is_named(on_spark):
     with pytest.raises(InputError, match="no connector for nosuch://"):
-        Reader(Stages(spark), "utf-8").locate("nosuch:///v.csv")
+        Reader(on_spark).locate("nosuch:///v.csv")
 
 
 def test_a_stray_file_in_a_folder_is_named(read, tmp_path):
@@ -216,39 +253,40 @@ ODD_COLUMNS = [
 ]
 
 
-def test_parquet_types_that_spark_lacks(spark, tmp_path):
+def test_parquet_types_that_spark_lacks(runner, tmp_path):
     columns = {f"c{place}": column for place, (column, _) in enumerate(ODD_COLUMNS)}
     save(tmp_path / "v.parquet", id=[1], **columns)
-    reader, path = Reader(Stages(spark), "utf-8"), f"{tmp_path}/v.parquet"
+    reader, path = Reader(runner), f"{tmp_path}/v.parquet"
 
     unused = reader.read(path, Wanted("vertices", ("id",), ("c1", "c5")), {})
     used = reader.read(path, Wanted("vertices", ("id",), tuple(columns)), {})
 
-    assert unused.collect() == [(1, ODD_COLUMNS[1][1], "a")]
-    assert used.collect() == [(1, *(value for _, value in ODD_COLUMNS))]
+    assert rows_in(runner, unused) == [(1, ODD_COLUMNS[1][1], "a")]
+    assert rows_in(runner, used) == [(1, *(value for _, value in ODD_COLUMNS))]
 
 
-def test_opening_parquet_or_csv_runs_no_spark_job(spark, tmp_path):
+def test_opening_parquet_or_csv_runs_no_spark_job(spark, on_spark, tmp_path):
+    from pyspark.ml.linalg import Vectors
+
     spark.createDataFrame([(1, (Vectors.dense(1.0),))], ["id", "meta"]).write.parquet(f"{tmp_path}/v")
     (tmp_path / "e.csv").write_text("from,to,year\n1,1,2020\n1,2,2021\n")
-    reader, tracker = Reader(Stages(spark), "utf-8"), spark.sparkContext.statusTracker()
+    reader, tracker = Reader(on_spark), spark.sparkContext.statusTracker()
     before = max(tracker.getJobIdsForGroup())
 
     vertices = reader.read(f"{tmp_path}/v", Wanted("vertices", ("id",), ("meta._1",)), {})
     edges = reader.read(f"{tmp_path}/e.csv", Wanted("edges", ("src", "dst"), rest=True), {})
 
     assert max(tracker.getJobIdsForGroup()) == before
-    assert vertices.first().meta._1 == Vectors.dense(1.0)
-    assert edges.where("year > 2020").select("dst", "to").collect() == [("2", 2)]
+    assert vertices.frame.first().meta._1 == Vectors.dense(1.0)
+    assert edges.where("year > 2020").frame.select("dst", "to").collect() == [("2", 2)]
 
 
 @pytest.mark.parametrize("folder", [None, "work"])
-def test_a_text_file_reaches_the_executors_of_a_cluster(spark, tmp_path, monkeypatch, folder):
-    monkeypatch.setattr("hybridsim_spark.io.reader.is_local", lambda spark: False)
+def test_a_text_file_reaches_the_executors_of_a_cluster(on_spark, tmp_path, folder):
+    on_spark.is_local, on_spark.work_dir = False, folder and f"{tmp_path}/{folder}"
     (tmp_path / "v.csv").write_text('id,x\n1,"{""a"": 2}"\n')
-    reader = Reader(Stages(spark, folder and f"{tmp_path}/{folder}"), "utf-8")
 
-    table = reader.read(f"{tmp_path}/v.csv", Wanted("vertices", ("id",), ("x",)), {"x": False})
+    table = Reader(on_spark).read(f"{tmp_path}/v.csv", Wanted("vertices", ("id",), ("x",)), {"x": False}).frame
 
     assert table.collect() == [("1", {"a": 2.0})]
     assert [f"{tmp_path}/work/" in file for file in table.inputFiles()] == [True] * bool(folder)
@@ -285,3 +323,108 @@ def test_other_table_formats_are_refused_by_name(read, tmp_path, mark, name, pat
 
     with pytest.raises(InputError, match=name):
         read(path)
+
+
+def test_odd_parquet_is_the_same_on_both_runners(on_both, tmp_path):
+    odd = [*ODD_COLUMNS, (pa.array([2**64 - 1], pa.uint64()), 2**64 - 1), (pa.array(["a"], pa.large_string()), "a")]
+    columns = {f"c{place}": column for place, (column, _) in enumerate(odd)}
+    save(tmp_path / "v.parquet", id=[1], **columns)
+
+    assert on_both(tmp_path / "v.parquet", *columns) == [(1, *(value for _, value in odd))]
+    assert on_both(tmp_path / "v.parquet", "c5", "c10") == [(1, "a", "a")]  # which Spark reads in place
+
+
+def test_partition_folders_are_the_same_on_both_runners(on_both, tmp_path):
+    save(tmp_path / "v/day=2030-01-02/n=7/code=007/x=a%3A b/0.parquet", id=[1], y=[0.5])
+    save(tmp_path / "v/day=2030-01-03/n=__HIVE_DEFAULT_PARTITION__/code=8/x=1.50/0.parquet", id=[2])
+
+    rows = on_both(tmp_path / "v", "day", "n", "code", "x", "y")
+
+    assert rows == [(1, date(2030, 1, 2), 7, "007", "a: b", 0.5), (2, date(2030, 1, 3), None, "8", "1.50", None)]
+    assert on_both(tmp_path / "v/day=2030-01-02/*/*", "y") == [(1, 0.5)]
+
+
+@pytest.mark.parametrize("other", ["late/b.parquet", "day=2/b.parquet", "b 00:00.parquet", "00:00/[b].parquet"])
+def test_odd_folders_are_the_same_on_both_runners(on_both, tmp_path, other):
+    save(tmp_path / "v/a.parquet", id=[1], x=["a"])
+    save(tmp_path / "v" / other, id=[2], x=["b"])
+    save(tmp_path / "v/_temporary/c.parquet", id=[3], x=["c"])
+
+    assert on_both(tmp_path / "v", "x") == on_both(tmp_path / "v/*", "x") == [(1, "a"), (2, "b")]
+
+
+MOMENT = datetime(2030, 1, 2, 3, 4, 5, 6, timezone.utc)
+PARQUET_COLUMNS = {
+    "array(timestamp'2030-01-02 03:04:05.000006')": [MOMENT],
+    "named_struct('at', timestamp'2030-01-02 03:04:05.000006')": {"at": MOMENT},
+    "timestamp'9999-01-01 00:00:00'": datetime(9999, 1, 1, tzinfo=timezone.utc),
+}
+SPARK_COLUMNS = {
+    "timestamp'2030-01-02 03:04:05.000006'": MOMENT,
+    "timestamp_ntz'2030-01-02 03:04:05.000006'": MOMENT.replace(tzinfo=None),
+    "date'2030-01-02'": MOMENT.date(),
+    "map('a', 0.5D)": [("a", 0.5)],
+    "array(1Y, null)": [1, None],
+    "1.50": Decimal("1.50"),
+    "x'00'": b"\0",
+    "vector": {"type": 0, "size": 3, "indices": [1], "values": [2.0]},
+}
+
+
+@pytest.mark.parametrize(("format", "times"), [("parquet", "INT96"), ("parquet", "TIMESTAMP_MICROS"), ("orc", "INT96")])
+def test_sparks_own_types_are_the_same_on_both_runners(spark, on_both, tmp_path, format, times):
+    from pyspark.ml.linalg import Vectors
+
+    columns = SPARK_COLUMNS | (PARQUET_COLUMNS if format == "parquet" else {})
+    names, setting = [f"c{place}" for place in range(len(columns))], "spark.sql.parquet.outputTimestampType"
+    table = spark.createDataFrame([(1, Vectors.sparse(3, {1: 2}))], ["id", "vector"]).selectExpr("id", *columns)
+    before = spark.conf.get(setting)
+    spark.conf.set(setting, times)
+    try:
+        table.toDF("id", *names).write.save(f"{tmp_path}/v", format)
+    finally:
+        spark.conf.set(setting, before)
+
+    assert on_both(tmp_path / "v", *names) == [(1, *columns.values())]
+
+
+def test_orc_and_delta_from_other_writers_are_the_same_on_both_runners(on_both, tmp_path):
+    table = pa.table({"id": [1], "at": [MOMENT], "local": [datetime(2030, 1, 2)], "tags": [["a"]], "x": ["b"]})
+    orc.write_table(table, tmp_path / "v.orc")
+    write_deltalake(tmp_path / "delta", table, partition_by="x")
+
+    local, names = datetime(2030, 1, 2), table.column_names[1:]
+    assert on_both(tmp_path / "v.orc", *names) == [(1, MOMENT, local.replace(tzinfo=timezone.utc), ["a"], "b")]
+    assert on_both(tmp_path / "delta", *names) == [(1, MOMENT, local, ["a"], "b")]
+
+
+def test_an_orc_time_beyond_arrows_years_is_left_to_spark(read, tmp_path):
+    orc.write_table(pa.table({"id": [1], "x": [datetime(9999, 1, 1)]}), tmp_path / "v.orc")
+
+    with pytest.raises(InputError, match="--engine spark"):
+        read("v.orc")
+
+
+@pytest.mark.parametrize("format", ["csv", "json"])
+@pytest.mark.parametrize("codec", ["gzip", pytest.param("bzip2", marks=pytest.mark.slow), "deflate", "lz4", "snappy"])
+def test_text_that_spark_compressed_is_the_same_on_both_runners(spark, on_both, tmp_path, format, codec):
+    """Many blocks, one row that is longer than a block, and an empty partition."""
+    texts = [f"é{id}" * (150_000 if id == 7 else 100) for id in range(2000)]
+    rows = spark.range(-2000, 2000, 1, 2).where("id >= 0")
+    rows = rows.selectExpr("'v' || id as id", "repeat('é' || id, if(id = 7, 150000, 100)) as x")
+    rows.write.save(f"{tmp_path}/v", format, compression=codec, header=True)
+
+    assert on_both(tmp_path / "v", "x") == sorted((f"v{id}", text) for id, text in enumerate(texts))
+
+
+@pytest.mark.parametrize("codec", ["snappy", "lz4_raw"])
+def test_hadoops_blocks_may_have_several_chunks(read, codec):
+    text, name, most = b"id,x\n1," + b"a" * 600_000, f"v.csv.{codec.removesuffix('_raw')}", CHUNK_BYTES[codec]
+
+    def block(size):
+        chunks = (pa.compress(text[at : at + size], codec, asbytes=True) for at in range(0, len(text), size))
+        return len(text).to_bytes(4, "big") + b"".join(len(chunk).to_bytes(4, "big") + chunk for chunk in chunks)
+
+    assert read(name, block(most)) == read(name, block(len(text))) == [("1", "a" * 600_000)]
+    with pytest.raises(InputError, match="cannot be decompressed"):
+        read(name, block(most)[:-9])

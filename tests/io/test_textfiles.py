@@ -1,4 +1,4 @@
-"""Text files as people save them. These need no Spark."""
+"""Text files as people save them."""
 
 import csv
 import io
@@ -8,7 +8,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import openpyxl
-import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -28,8 +27,7 @@ def read(content, wanted=VERTICES, typed=None, format="text", encoding="utf-8"):
     with TemporaryDirectory() as name, TextTable(Path(name), "f.csv", wanted, encoding, None) as table:
         Path(name, "f").write_bytes(content.encode() if isinstance(content, str) else content)
         table.add(Path(name, "f"), "f.csv", format)
-        table.write(Path(name, "table"), typed or {})
-        return [list(row.values()) for row in pq.read_table(Path(name, "table")).to_pylist()]
+        return [list(row.values()) for row in table.batches(typed or {}).read_all().to_pylist()]
 
 
 def values(cells, codes=False):
@@ -168,11 +166,23 @@ def test_broken_files(text, message):
 @pytest.mark.parametrize(
     "form",
     [
-        "[{}, {}, {}]", "{{{},{},{}}}", "{},{},{}", "{} {} {}", "{};{};{}", "{}|{}|{}", "({}, {}, {})", "<{},{},{}>",
-        "[ {}  {}\n {}]", "array([{}, {}, {}], dtype=float32)", "tensor([{}, {}, {}])", "c({}, {}, {})",
-        "[np.float64({}), np.float64({}), np.float64({})]", "ARRAY[{},{},{}]", "DenseVector([{}, {}, {}])",
+        "[{}, {}, {}]",
+        "{{{},{},{}}}",
+        "{},{},{}",
+        "{} {} {}",
+        "{};{};{}",
+        "{}|{}|{}",
+        "({}, {}, {})",
+        "<{},{},{}>",
+        "[ {}  {}\n {}]",
+        "array([{}, {}, {}], dtype=float32)",
+        "tensor([{}, {}, {}])",
+        "c({}, {}, {})",
+        "[np.float64({}), np.float64({}), np.float64({})]",
+        "ARRAY[{},{},{}]",
+        "DenseVector([{}, {}, {}])",
     ],
-)  # fmt: skip
+)
 def test_a_vector_keeps_its_order_however_it_is_printed(form):
     vectors = [[0.1, 0.9, -0.2], [-0.7, 5e-05, 3]]
 

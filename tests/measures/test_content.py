@@ -2,23 +2,24 @@
 
 import json
 import logging
-import shutil
+import threading
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from hybridsim_spark import InputError, hybrid_similarity, measures
 from hybridsim_spark.core.settings import Settings
 from hybridsim_spark.measures.integers import meaning_of_rows
 from hybridsim_spark.measures.names import make, title_of
-from hybridsim_spark.pipeline import Inputs
 from tests.graphs import Graph, frame
 from tests.measures import formulas as f
 from tests.measures.jobs import content_scores, job_of, quick_job, table
 
 NAN = float("nan")
 FLOATS = "array<double>"
+ONE_EDGE = pa.table({"src": [1], "dst": [2]})
 
 
 def two(a, b, kind):
@@ -43,8 +44,8 @@ def two(a, b, kind):
         (two(0.0, -0.0, "double"), "matching", 1),
     ],
 )
-def test_worked_values(spark, graph, measure, score):
-    assert content_scores(job_of(spark, graph, measure=measure))[0, 1] == pytest.approx(score, abs=1e-12)
+def test_worked_values(graph, measure, score):
+    assert content_scores(job_of(graph, measure=measure))[0, 1] == pytest.approx(score, abs=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -71,9 +72,9 @@ def test_worked_values(spark, graph, measure, score):
         (two("a", "b", "string"), lambda a, b: float(a < b), "symmetric"),
     ],
 )
-def test_unfit_content(spark, graph, measure, message):
+def test_unfit_content(graph, measure, message):
     with pytest.raises(InputError, match=message):
-        job_of(spark, graph, measure=measure)
+        job_of(graph, measure=measure)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +92,7 @@ def test_unfit_content(spark, graph, measure, message):
         ({"measure": "no.such:thing"}, "cannot be loaded"),
     ],
 )
-def test_refused_without_spark(settings, message):
+def test_refused_before_any_table_is_read(settings, message):
     with pytest.raises(InputError, match=message):
         measures.build(Settings(content="x", **settings))
 
@@ -111,21 +112,24 @@ def test_refused_without_spark(settings, message):
         ("kind,day", "mixed"),
     ],
 )
-def test_auto(spark, columns, measure):
-    vertices = spark.range(60).selectExpr(
-        "id",
-        "string(id % 3) kind",
-        "array(id, id + 9) tokens",
-        "array(1D) vector",
-        "map('a', 1D) bag",
-        "repeat('word ', 20) prose",
-        "concat('tool for x', id) title",
-        "concat('北京', substring('天地玄黄宇宙洪荒日月盈昃', int(id % 9), 1 + int(id % 4))) chinese",
-        "if(id % 4 = 0, 'America/New York', 'Europe/Oslo') zone",
-        "string(date_add('2020-01-01', int(id))) day",
+def test_auto(columns, measure):
+    ids = range(60)
+    vertices = pa.table(
+        {
+            "id": ids,
+            "kind": [str(id % 3) for id in ids],
+            "tokens": [[id, id + 9] for id in ids],
+            "vector": [[1.0]] * 60,
+            "bag": pa.array([{"a": 1.0}] * 60, pa.map_(pa.string(), pa.float64())),
+            "prose": ["word " * 20] * 60,
+            "title": [f"tool for x{id}" for id in ids],
+            "chinese": ["北京" + "天地玄黄宇宙洪荒日月盈昃"[max(id % 9 - 1, 0) :][: 1 + id % 4] for id in ids],
+            "zone": ["Europe/Oslo" if id % 4 else "America/New York" for id in ids],
+            "day": [str(np.datetime64("2020-01-01") + id) for id in ids],
+        }
     )
 
-    job = quick_job(Inputs(vertices, spark.sql("select 1 src, 2 dst")), content=columns)
+    job = quick_job((vertices, ONE_EDGE), content=columns)
 
     assert title_of(job.fields[0].measure) == measure
 
@@ -154,10 +158,26 @@ def test_integer_lists_of_one_length(rows, meanings):
     assert [str(meaning_of_rows(rows, expects)) for expects in ("either", "tokens")] == meanings.split()
 
 
-def test_empty_strings_match_nothing(spark):
-    job = job_of(spark, Graph([1, 2, 3, 4], ["", "", "a", "a"], [], "string"), measure="iof")
+def test_empty_strings_match_nothing():
+    job = job_of(Graph([1, 2, 3, 4], ["", "", "a", "a"], [], "string"), measure="iof")
 
     assert content_scores(job)[[0, 2], [1, 3]].tolist() == [0, 1]
+
+
+class Stateful:
+    thread = None
+
+    def scores(self, left, right):
+        self.thread = self.thread or threading.get_ident()
+        assert self.thread == threading.get_ident()
+        return np.ones((len(left), len(right)))
+
+
+def test_threads_never_share_a_users_object():
+    job = job_of(two("a", "b", "string"), measure=Stateful())
+
+    assert content_scores(job).all()  # in this thread, and then in the runner's
+    assert table(job).content.tolist() == [1, 1]
 
 
 def test_a_matrix_file_is_read_once(tmp_path):
@@ -191,36 +211,36 @@ def test_alignment_overflows_no_integer(tmp_path, match, gap_open, gap_extend, l
     assert mixed == pytest.approx(f.alignment(scores, gap_open, gap_extend)("AGGAAGA", "GAAG") * own)
 
 
-def test_an_unreachable_vertex_is_in_no_top_k(spark):
+def test_an_unreachable_vertex_is_in_no_top_k():
     graph = Graph([1, 2, 3], [[], [], []], [(1, 2)])
 
-    rows = table(job_of(spark, graph, measure="shortest_path")).itertuples()
+    rows = table(job_of(graph, measure="shortest_path")).itertuples()
 
     assert sorted((row.src, row.dst, row.content) for row in rows) == [(1, 2, 1), (2, 1, 1)]
 
 
-def test_a_graph_measure_refuses_a_large_graph(spark):
+def test_a_graph_measure_refuses_a_large_graph():
     with pytest.raises(InputError, match="50,001 vertices"):
-        hybrid_similarity(spark.range(50_001), spark.sql("select 1 src, 2 dst"), measure="pagerank")
+        hybrid_similarity(pa.table({"id": range(50_001)}), ONE_EDGE, measure="pagerank")
 
 
-def test_a_nearly_unique_category_is_named(spark, caplog):
+def test_a_nearly_unique_category_is_named(caplog):
     graph = Graph(list(range(20)), [f"name {i}" for i in range(20)], [], "string")
 
     with caplog.at_level(logging.WARNING):
-        job_of(spark, graph, measure="matching")
+        job_of(graph, measure="matching")
 
     assert 'Nearly every value of "x" is unique' in caplog.text
 
 
-def test_a_learned_distance_finds_the_feature_that_matters(spark):
+def test_a_learned_distance_finds_the_feature_that_matters():
     random = np.random.default_rng(0)
     graph = Graph(list(range(40)), [[5.0 * (i % 2), random.random()] for i in range(40)], [], FLOATS)
     examples = [(a, b, a % 2 == b % 2) for a in range(40) for b in range(a % 5, a, 5)]
     examples += [(a, a + 1, False) for a in range(39)]
-    options = {"examples": frame(spark, examples, "src long, dst long, similar boolean")}
+    options = {"examples": frame(examples, "src long, dst long, similar boolean")}
 
-    statistics = job_of(spark, graph, measure="learned", options=options).fields[0].statistics
+    statistics = job_of(graph, measure="learned", options=options).fields[0].statistics
 
     model = json.loads(json.dumps(statistics.model))
     assert [feature["weight"] for feature in model["features"]] == pytest.approx([0.2, 0], abs=1e-9)
@@ -228,33 +248,24 @@ def test_a_learned_distance_finds_the_feature_that_matters(spark):
 
 
 @pytest.mark.parametrize("rows", [[(1, 2, 0.5), (2, 1, 0.6)], [(1, 2, None)], [(1, 2, NAN)], [(1, 9, 0.5)]])
-def test_precomputed_scores_are_checked(spark, rows):
-    options = {"table": frame(spark, rows, "src long, dst long, score double")}
+def test_precomputed_scores_are_checked(rows):
+    options = {"table": frame(rows, "src long, dst long, score double")}
 
     with pytest.raises(InputError, match=r'scores "1" and "2"|names the id "9"'):
-        hybrid_similarity(*Graph([1, 2], [[], []], []).frames(spark), measure="precomputed", options=options)
+        hybrid_similarity(*Graph([1, 2], [[], []], []).frames(), measure="precomputed", options=options)
 
 
 @pytest.mark.parametrize(
     ("content", "measure", "options"),
     [("kind", "iof", {"normalize": True}), ("kind,size", "mixed", {"categorical": "goodall"}), ("text", "lsa", {})],
 )
-def test_earlier_statistics_keep_the_scores(spark, content, measure, options):
+def test_earlier_statistics_keep_the_scores(content, measure, options):
     old = [(i, "aab"[i % 3], float(i * i), ["red fox", "red owl", "sea owl", "elm"][i % 4]) for i in range(9)]
     new = [(i, "bbcc"[i % 4], 1000.0, "sea fox yak") for i in range(9, 13)]
-    first, second = (
-        quick_job(
-            Inputs(
-                frame(spark, rows, "id long, kind string, size double, text string"), spark.sql("select 1 src, 2 dst")
-            ),
-            content=content,
-            measure=measure,
-            options=options,
-        )
-        for rows in (old, old + new)
-    )
-    second.tasks.folder, folder = first.tasks.folder, second.tasks.folder
-    shutil.copytree(folder, first.tasks.folder, dirs_exist_ok=True)
+    columns = "id long, kind string, size double, text string"
+    settings = {"content": content, "measure": measure, "options": options}
+    first = quick_job((frame(old, columns), ONE_EDGE), **settings)
+    second = quick_job((frame(old + new, columns), ONE_EDGE), runner=first.runner, **settings)
 
     kept = content_scores(replace(second, fields=measures.fit_content(second.corpus, first.fields)))
 
@@ -266,6 +277,6 @@ def test_earlier_statistics_keep_the_scores(spark, content, measure, options):
 @pytest.mark.parametrize(
     "printed", ["0.1,0.9,-0.2", "{1e-3,2.5}", "[ 3 -1\n 4]", "tensor([0.5, 1.], dtype=x)", "(.5; .25)"]
 )
-def test_a_vector_in_a_text_column_is_never_scored_as_words(spark, printed):
+def test_a_vector_in_a_text_column_is_never_scored_as_words(printed):
     with pytest.raises(InputError, match='"x" is text that holds lists of numbers'):
-        job_of(spark, two(printed, printed, "string"))
+        job_of(two(printed, printed, "string"))

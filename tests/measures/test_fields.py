@@ -10,7 +10,6 @@ import pytest
 from hybridsim_spark import InputError, explain, measures
 from hybridsim_spark.core.settings import COLUMNLESS, Settings
 from hybridsim_spark.measures.base import Form
-from hybridsim_spark.pipeline import Inputs
 from tests.command import hybridsim
 from tests.graphs import frame
 from tests.measures import formulas as f
@@ -29,7 +28,7 @@ def nearness(distances, filled=FILLED):
 
 
 @pytest.fixture(scope="module")
-def inputs(spark):
+def inputs():
     def sparse(values):
         return [value.tolist() if FILLED[id] else [] if id % 2 else None for id, value in enumerate(values)]
 
@@ -43,8 +42,8 @@ def inputs(spark):
         "`text=1` string": [" ".join(tags) for tags in TAGS],
         "`a=b:c` string": [""] * len(IDS),
     }
-    vertices = frame(spark, zip(IDS, *columns.values(), strict=True), ", ".join(["id long", *columns]))
-    return Inputs(vertices, frame(spark, EDGES, "src long, dst long"))
+    vertices = frame(zip(IDS, *columns.values(), strict=True), ", ".join(["id long", *columns]))
+    return vertices, frame(EDGES, "src long, dst long")
 
 
 HAS_WORDS = np.array(IDS) > 0
@@ -159,7 +158,7 @@ def test_explain_shows_each_part(inputs):
     distance = nearness(pairwise(f.minkowski(2), POINTS))
     scores = TEXT / 2 + distance / 4 + LINKS / 4
 
-    found = explain(*inputs[:2], content=content, pair=(10, "14"), show="letters")
+    found = explain(*inputs, content=content, pair=(10, "14"), show="letters")
 
     assert [part.part for part in found.fields] == pytest.approx(
         [TEXT[10, 14] / 2, distance[10, 14] / 4, LINKS[10, 14] / 4]
@@ -171,14 +170,15 @@ def test_explain_shows_each_part(inputs):
     assert "point (euclidean)" in str(found)
 
 
-def test_explain_suggests_an_id(spark):
-    vertices = frame(spark, [("curl", "a b"), ("wget", "b c")], "id string, text string")
+def test_explain_suggests_an_id():
+    vertices = frame([("curl", "a b"), ("wget", "b c")], "id string, text string")
+    edges = frame([("curl", "wget")], "src string, dst string")
 
     with pytest.raises(InputError, match='Did you mean "wget"'):
-        explain(vertices, spark.sql("select 'curl' src, 'wget' dst"), content="text", pair=("curl", "wgte"))
+        explain(vertices, edges, content="text", pair=("curl", "wgte"))
 
 
-def test_fields_from_files(spark, tmp_path):
+def test_fields_from_files(tmp_path):
     (tmp_path / "v.csv").write_text("id,code,tags,code=1\n1,007,a|b,x\n2,07,b|c,x\n3,1,d,y\n")
     (tmp_path / "e.csv").write_text("src,dst\n1,3\n")
     (tmp_path / "s.csv").write_text("src,dst,score\n1,2,0.25\n")

@@ -8,20 +8,17 @@ import pickle
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import pytest
-from pyspark.ml.linalg import Vectors, VectorUDT
-from pyspark.sql import types as T
 
 from hybridsim_spark import measures
 from hybridsim_spark.measures.custom import name_of
 from hybridsim_spark.measures.fitting import cells_of
-from hybridsim_spark.pipeline import Inputs
-from hybridsim_spark.runtime.storage import files_in
 from hybridsim_spark.scoring.selection import Selection
-from tests.graphs import frame, tangled_edges
+from tests.graphs import frame, in_a_task, tangled_edges
 from tests.measures import formulas as f
-from tests.measures.jobs import quick_job, table
+from tests.measures.jobs import content_scores, quick_job, table
 from tests.oracle import Oracle, cosines, jaccard, pairwise
 from tests.routes import by_route, routes_of
 
@@ -50,6 +47,11 @@ COLUMNS = {
     "whole array<int>": COUNTS.astype(int).tolist(),
     "bag map<string,double>": [
         {str(i): float(n) for i, n in enumerate(row) if n} for row in COUNTS - (COUNTS == 2) * 5
+    ],
+    # As Spark stores its ML vectors: dense ones are of type 1, and sparse ones of type 0.
+    "ml struct<type: tinyint, size: int, indices: array<int>, `values`: array<double>>": [
+        (1, None, None, row.tolist()) if i % 2 else (0, len(row), np.flatnonzero(row).tolist(), row[row != 0].tolist())
+        for i, row in enumerate(COUNTS)
     ],
     "vector array<double>": VECTORS.tolist(),
     "east double": (6e6 + VECTORS[:, 0] / 100).tolist(),
@@ -180,15 +182,10 @@ CASES = [
 
 
 @pytest.fixture(scope="module")
-def inputs(spark):
-    schema = spark.createDataFrame([], ", ".join(["id long", *COLUMNS])).schema
-    sparse = [Vectors.sparse(len(row), {i: n for i, n in enumerate(row) if n}) for row in COUNTS]
-    ml = [Vectors.dense(vector.toArray()) if i % 2 else vector for i, vector in enumerate(sparse)]
-    vertices = frame(
-        spark, zip(IDS, *COLUMNS.values(), ml, strict=True), T.StructType([*schema, T.StructField("ml", VectorUDT())])
-    )
+def inputs():
+    vertices = frame(zip(IDS, *COLUMNS.values(), strict=True), ", ".join(["id long", *COLUMNS]))
     edges = [(*edge, length) for edge, length in zip(EDGES, LENGTHS, strict=True)]
-    return Inputs(vertices, frame(spark, edges, "src long, dst long, km double"))
+    return vertices, frame(edges, "src long, dst long, km double")
 
 
 def check_every_route(job, oracle, monkeypatch):
@@ -202,21 +199,27 @@ def check_every_route(job, oracle, monkeypatch):
             oracle.check(by_route(sized, selection, route, monkeypatch, cached=cached), name, top_k=2)
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{name_of(case.measure)}-{case.content}")
-def test_measure(spark, inputs, case, monkeypatch):
+@pytest.fixture(params=CASES, ids=lambda case: f"{name_of(case.measure)}-{case.content}")
+def case(request):
+    return request.param
+
+
+@pytest.fixture
+def job(inputs, case):
     options = dict(case.options)
     if case.measure == "precomputed":
         scores = [(int(a), int(b), float(STORED[a, b])) for a, b in np.argwhere(STORED)]
-        options["table"] = frame(spark, scores, "src long, dst long, score double")
+        options["table"] = frame(scores, "src long, dst long, score double")
+    return quick_job(inputs, content=case.content, measure=case.measure, options=options, all_pairs=True)
 
-    job = quick_job(inputs, content=case.content, measure=case.measure, options=options, all_pairs=True)
 
+def test_measure(job, case, monkeypatch):
     (fitted,) = job.fields
     assert job.distance == case.distance
     oracle = Oracle(IDS, case.scores, EDGES, distance=case.distance)
     oracle.check(table(job))
     check_every_route(job, oracle, monkeypatch)
-    with files_in(job.tasks.folder):
+    with in_a_task(job.runner):
         content = job.graph.content[np.arange(SIZE)]
         np.testing.assert_allclose(fitted.scorer.matrix(content, content), case.scores, atol=1e-6)
         edges = job.corpus.edges if fitted.measure.reads_neighbors else None
@@ -228,6 +231,17 @@ def test_measure(spark, inputs, case, monkeypatch):
         saved = json.loads(json.dumps([asdict(fitted.measure), fitted.statistics.values]))
         assert [type(fitted.measure)(**saved[0]), saved[1]] == [fitted.measure, fitted.statistics.values]
         assert pickle.loads(pickle.dumps(fitted.measure)) == fitted.measure
+
+
+def test_a_fitted_measure_scores_the_same_once_pickled(job):
+    """Spark pickles a graph for each stage, by when it may have been used and have cached something."""
+    unused = cloudpickle.dumps(job.graph)
+    expected = content_scores(job)
+
+    for graph in map(pickle.loads, (unused, cloudpickle.dumps(job.graph))):
+        with in_a_task(job.runner):
+            content = graph.content[np.arange(SIZE)]
+            np.testing.assert_array_equal(graph.scorer.matrix(content, content), expected)
 
 
 def test_every_measure_has_a_case():

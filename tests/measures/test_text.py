@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hybridsim_spark.core.errors import InputError
-from hybridsim_spark.measures.text import Tokeniser, normalized
+from hybridsim_spark.measures.text import LANGUAGES, Tokeniser, normalized, stop_words_of
 
 ENGLAND = "🏴\U000e0067\U000e0062\U000e0065\U000e006e\U000e0067\U000e007f"
 
@@ -87,6 +87,13 @@ def test_a_texts_tokens_do_not_depend_on_its_batch(options, texts):
 def test_shingles_and_ngrams_exclude_each_other():
     with pytest.raises(InputError, match="Give one"):
         Tokeniser(shingles=2, ngrams=3)
+
+
+def test_the_stop_words_are_sparks(spark):
+    from pyspark.ml.feature import StopWordsRemover
+
+    sparks = {language: set(StopWordsRemover.loadDefaultStopWords(language)) for language in LANGUAGES.values()}
+    assert {language: stop_words_of(language) for language in sparks} == sparks
 
 
 def test_normalized_composes_and_nothing_more():

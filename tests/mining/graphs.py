@@ -1,9 +1,7 @@
 import numpy as np
-from pyspark.sql import functions as F
+import pyarrow as pa
 
-from hybridsim_spark.pipeline import Inputs
 from tests.graphs import Graph, prepared
-from tests.inprocess import in_process
 
 GROUPS = np.arange(300) % 3
 
@@ -20,8 +18,6 @@ def noisy_graph(own_tokens, step):
     return Graph(list(range(300)), contents, [(id, other) for id in range(300) for other in others[id].tolist()])
 
 
-def labelled(spark, graph, label, **settings):
-    """A job whose labels are given by an SQL expression."""
-    vertices, edges = graph.frames(spark)
-    inputs = Inputs(vertices.withColumn("y", F.expr(label)), edges)
-    return in_process(prepared(inputs, content="x", label="y", **settings))
+def labelled(graph, labels, **settings):
+    vertices, edges = graph.frames()
+    return prepared(vertices.append_column("y", pa.array(labels)), edges, content="x", label="y", **settings)

@@ -1,15 +1,20 @@
 import numpy as np
+import pyarrow as pa
 import pytest
-from pyspark.sql import functions as F
 
 from hybridsim_spark import InputError, classify
 from hybridsim_spark.core.settings import Settings
 from hybridsim_spark.mining.classification import predict
 from hybridsim_spark.mining.labels import NO_LABEL, vote
 from tests.graphs import rows_of, token_graph, worked_example
-from tests.mining.graphs import labelled, noisy_graph
+from tests.mining.graphs import GROUPS, labelled, noisy_graph
 
-MOSTLY_KNOWN = "if(id < 240, id % 3, null)"
+MOSTLY_KNOWN = [*GROUPS[:240].tolist(), *[None] * 60]
+
+
+def predicted(job):
+    predictions, notes = predict(job, None)
+    return rows_of(job.runner.collect(predictions).to_pandas()), notes
 
 
 def test_the_vote():
@@ -23,15 +28,15 @@ def test_the_vote():
 
 
 def test_a_setting_is_given_even_if_it_is_the_default():
-    assert Settings(content_weight=0.5).given("content_weight")
-    assert not Settings.of({"content_weight": None}).given("content_weight")
+    assert "content_weight" in Settings.of({"content_weight": 0.5}).given
+    assert "content_weight" not in Settings.of({"content_weight": None}).given
 
 
-def test_the_nearest_labelled_vertices_vote_with_their_scores(spark):
+def test_the_nearest_labelled_vertices_vote_with_their_scores():
     graph = token_graph(50)
     graph.ids, graph.contents = [*graph.ids, 999], [*graph.contents, [777]]
-    vertices, edges = graph.frames(spark)
-    vertices = vertices.withColumn("y", F.expr("if(id % 2 = 0, pmod(id, 3), null)"))
+    vertices, edges = graph.frames()
+    vertices = vertices.append_column("y", pa.array([None if id % 2 else id % 3 for id in graph.ids]))
 
     rows = rows_of(classify(vertices, edges, content="x", label="y", top_k=25, rank_by="combined"))
 
@@ -45,10 +50,10 @@ def test_the_nearest_labelled_vertices_vote_with_their_scores(spark):
 
 
 @pytest.mark.parametrize(("own_tokens", "step", "helps"), [(1, 0, True), (5, None, False)])
-def test_links_are_chosen_only_where_they_help(spark, own_tokens, step, helps):
-    predictions, notes = predict(labelled(spark, noisy_graph(own_tokens, step), MOSTLY_KNOWN), None)
+def test_links_are_chosen_only_where_they_help(own_tokens, step, helps):
+    rows, notes = predicted(labelled(noisy_graph(own_tokens, step), MOSTLY_KNOWN))
 
-    rows, trial = rows_of(predictions), notes["leave_one_out"]
+    trial = notes["leave_one_out"]
     assert (notes["table"] != "content") == helps
     assert (rows.label == rows.id % 3).mean() > 0.9
     assert trial["sample"] == 240
@@ -56,17 +61,19 @@ def test_links_are_chosen_only_where_they_help(spark, own_tokens, step, helps):
 
 
 @pytest.mark.parametrize(
-    ("label", "expected"),
-    [("'p'", []), ("if(id = 'a', 'p', ' ')", ["p"] * 3), ("if(id < 'c', 7D, double('nan'))", [7, 7])],
+    ("labels", "expected"),
+    [(["p"] * 4, []), (["p", " ", " ", " "], ["p"] * 3), ([7.0, 7.0, np.nan, np.nan], [7, 7])],
 )
-def test_all_labelled_one_labelled_and_one_class(spark, label, expected):
+def test_all_labelled_one_labelled_and_one_class(labels, expected):
     graph = worked_example()
     graph.contents, graph.edges = [[0, *tokens] for tokens in graph.contents], []
 
-    assert list(rows_of(predict(labelled(spark, graph, label), None)[0]).label) == expected
+    assert list(predicted(labelled(graph, labels))[0].label) == expected
 
 
-@pytest.mark.parametrize(("label", "message"), [("string(null)", "No vertex has a label"), ("x", "one value for each")])
-def test_unusable_labels(spark, label, message):
+@pytest.mark.parametrize(
+    ("labels", "message"), [(pa.nulls(4, pa.string()), "No vertex has a label"), ([[1, 2]] * 4, "one value for each")]
+)
+def test_unusable_labels(labels, message):
     with pytest.raises(InputError, match=message):
-        predict(labelled(spark, worked_example(), label), None)
+        predict(labelled(worked_example(), labels), None)

@@ -14,8 +14,7 @@ from hybridsim_spark.mining.evaluation import check, evaluate_job
 from hybridsim_spark.mining.figures import Figure
 from hybridsim_spark.scoring.selection import Selection
 from tests.graphs import Graph, planted_graph, worked_example
-from tests.inprocess import in_process
-from tests.mining.graphs import labelled, noisy_graph
+from tests.mining.graphs import GROUPS, labelled, noisy_graph
 from tests.oracle import unit
 
 TAG = "<script>{{7*7}}"
@@ -55,9 +54,8 @@ def graph():
 
 
 @pytest.fixture(scope="module")
-def found(spark, graph):
-    label = "int(right(id, 2)) % 3 * int(int(right(id, 2)) > 9)"
-    return evaluate_job(labelled(spark, graph, label, top_k=5, task_memory=0.05))
+def found(graph):
+    return evaluate_job(labelled(graph, LABELS, top_k=5, task_memory=0.05))
 
 
 def top_5(graph, row, **rules):
@@ -99,8 +97,8 @@ def test_link_figures_follow_the_definitions(graph, found):
         assert row["link_recall_at_k"] == pytest.approx(np.take_along_axis(hidden, nearest, 1).sum() / hidden.sum())
 
 
-def test_a_measure_of_the_graph_does_not_see_the_hidden_edges(spark):
-    tested = evaluate_job(in_process(noisy_graph(1, 0).job(spark, measure="shared_neighbors"))).tested_pairs
+def test_a_measure_of_the_graph_does_not_see_the_hidden_edges():
+    tested = evaluate_job(noisy_graph(1, 0).job(measure="shared_neighbors")).tested_pairs
 
     assert list(tested.content > 0) == list(tested.adamic_adar > 0)
     assert (tested.content > 0).any()
@@ -130,8 +128,8 @@ def test_the_page_keeps_text_as_text(found):
     assert json.loads(json.dumps(found.figures, allow_nan=False)) == found.figures
 
 
-def test_the_objective_decides(spark):
-    job = labelled(spark, noisy_graph(1, 0), "id % 3", content_weight=1.0, objective="precision_at_k")
+def test_the_objective_decides():
+    job = labelled(noisy_graph(1, 0), GROUPS, content_weight=1.0, objective="precision_at_k")
 
     figures = evaluate_job(job).figures
 
@@ -141,14 +139,14 @@ def test_the_objective_decides(spark):
     assert figures["verdict"].startswith("The links help")
 
 
-def test_no_edges_or_one_class(spark):
+def test_no_edges_or_one_class():
     edgeless = replace(worked_example(), edges=[])
 
-    found = evaluate_job(labelled(spark, edgeless, "id < 'c'"))
+    found = evaluate_job(labelled(edgeless, [True, True, False, False]))
 
     assert (found.recommendation["change"], found.figures["adamic_adar"]) == (False, None)
     assert "The links do not help" in found.to_html()
     with pytest.raises(InputError, match=r"too few edges.*of one class"):
-        evaluate_job(labelled(spark, edgeless, "1"))
+        evaluate_job(labelled(edgeless, [1] * 4))
     with pytest.raises(InputError, match="--label"):
         check(Settings(objective="knn_accuracy"))

@@ -4,8 +4,8 @@ from hybridsim_spark import explain
 from tests.graphs import worked_example
 
 
-def test_explain_takes_the_worked_example_apart(spark):
-    found = explain(*worked_example().frames(spark), content="x", pair=("a", "b"))
+def test_explain_takes_the_worked_example_apart():
+    found = explain(*worked_example().frames(), content="x", pair=("a", "b"))
 
     assert (found.content, found.neighbor, found.contextual, found.combined) == pytest.approx(
         (1 / 3, 0.5, 0.75, 13 / 24)

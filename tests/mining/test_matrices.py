@@ -3,22 +3,60 @@
 import kmedoids
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from sklearn.cluster import DBSCAN, AgglomerativeClustering, SpectralClustering
 from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import KNeighborsClassifier
 
-from hybridsim_spark import InputError, hybrid_similarity, to_matrix
-from tests.graphs import planted_graph
+from hybridsim_spark import InputError, cluster_table, hybrid_similarity, to_matrix
+from tests.command import hybridsim, save
+from tests.graphs import planted_graph, rows_of
 
 GROUPS = np.arange(60) % 3
 
 
 @pytest.fixture(scope="module", params=[False, True], ids=["similarity", "distance"])
-def table(spark, request):
-    return hybrid_similarity(
-        *planted_graph().frames(spark), content="x", top_k=25, measure="jaccard", options={"as_distance": request.param}
-    )
+def distance(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def table(distance):
+    settings = {"content": "x", "top_k": 25, "measure": "jaccard", "options": {"as_distance": distance}}
+    return hybrid_similarity(*planted_graph().frames(), engine="embedded", **settings)
+
+
+@pytest.fixture(scope="module")
+def written(distance, tmp_path_factory):
+    """The folder of the same table, from the command."""
+    folder = tmp_path_factory.mktemp("written")
+    flags = "--top-k", 25, "--measure", "jaccard", "--option", f"as_distance={distance}", "--engine", "embedded"
+    assert hybridsim("run", *save(planted_graph(), folder), *flags, "--output", folder / "out") == 0
+    return folder / "out/combined"
+
+
+@pytest.fixture
+def forms(table, written):
+    return {"result": table, "Arrow": table.toArrow(), "path": written, "read by Arrow": pq.read_table(written)}
+
+
+@pytest.mark.parametrize("form", ["result", "Arrow", "path", "read by Arrow"])
+def test_to_matrix_knows_whether_the_scores_are_distances(table, forms, form, distance):
+    right, wrong = (to_matrix(table.toPandas(), sparse=False, distance=told) for told in (distance, not distance))
+
+    assert not np.allclose(right.matrix, wrong.matrix)
+    np.testing.assert_array_equal(to_matrix(forms[form], sparse=False).matrix, right.matrix)
+
+
+@pytest.mark.parametrize("form", ["result", "Arrow", "path", "read by Arrow"])
+def test_cluster_table_knows_whether_the_scores_are_distances(forms, form, distance):
+    def clusters(**told):
+        """The threshold keeps the pairs within the groups, or if it is read the wrong way round, the others."""
+        return list(rows_of(cluster_table(forms[form], threshold=0.85 if distance else 0.15, **told)).cluster)
+
+    assert clusters(distance=not distance) != list(GROUPS)
+    assert clusters() == list(GROUPS)
 
 
 @pytest.mark.filterwarnings("error::sklearn.exceptions.EfficiencyWarning")

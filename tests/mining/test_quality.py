@@ -1,8 +1,9 @@
 """Quality on public graphs under default settings, at levels that content alone or a broken method would miss."""
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
-from pyspark.sql import functions as F
 from sklearn.metrics import normalized_mutual_info_score
 
 from hybridsim_spark.mining.affinity import Affinity
@@ -12,22 +13,20 @@ from hybridsim_spark.mining.evaluation import evaluate_job
 from hybridsim_spark.mining.labels import labels_of
 from hybridsim_spark.mining.smoothing import smoothed_clusters
 from hybridsim_spark.mining.spectral import power_groups, spectral_groups
-from hybridsim_spark.pipeline import Inputs
 from tests.graphs import prepared
-from tests.inprocess import in_process
 
 slow = pytest.mark.slow
 
 
 def job_on(vertices, edges, **settings):
-    content = "weights" if "weights" in vertices.columns else "words"
-    return in_process(prepared(Inputs(vertices, edges), **{"content": content, "label": "label"} | settings))
+    content = "weights" if "weights" in vertices.column_names else "words"
+    return prepared(vertices, edges, **{"content": content, "label": "label"} | settings)
 
 
 def nmi(job, groups):
-    labels = labels_of(job.corpus.numbering, "label")
-    groups = groups if isinstance(groups, np.ndarray) else job.tasks.call("", groups.column, "group")
-    return normalized_mutual_info_score(job.tasks.call("", labels.table.column, "code"), groups)
+    labels = labels_of(job.corpus.vertices, "label", job.runner)
+    groups = groups if isinstance(groups, np.ndarray) else job.runner.call("", groups.column, "group")
+    return normalized_mutual_info_score(job.runner.call("", labels.table.column, "code"), groups)
 
 
 @pytest.mark.parametrize(
@@ -37,13 +36,13 @@ def nmi(job, groups):
         pytest.param("citeseer", 6, 0.43, marks=slow),
         pytest.param("pubmed", 3, 0.32, marks=slow),
         pytest.param("amazon_photo", 8, 0.68, marks=slow),
-        pytest.param("webkb_wisconsin", 5, 0.33, marks=slow),  # whose links join unlike pages
+        ("webkb_wisconsin", 5, 0.33),  # whose links join unlike pages
     ],
 )
 def test_smoothed_clusters(real, name, classes, least):
     job = job_on(*real(name))
 
-    found = [nmi(job, smoothed_clusters(job.graph, classes, None, seed, job.tasks)[0]) for seed in range(3)]
+    found = [nmi(job, smoothed_clusters(job.graph, classes, None, seed, job.runner)[0]) for seed in range(3)]
 
     assert np.mean(found) >= least
 
@@ -51,25 +50,32 @@ def test_smoothed_clusters(real, name, classes, least):
 @slow
 def test_clusters_of_a_table(real):
     job = job_on(*real("cora"), top_k=50)
-    tasks, result = job.tasks, job.table("combined")
-    affinity = Affinity.of_lists(result.lists, result.layout.selection, tasks, 2**24)
+    runner, result = job.runner, job.table("combined")
+    affinity = Affinity.of_lists(result.lists, result.layout.selection, runner, 2**24)
 
-    assert nmi(job, tasks.call("", spectral_groups, affinity, 7, 0)) == pytest.approx(0.44, abs=0.03)
-    assert nmi(job, power_groups(affinity, 7, 0, tasks, 2**24)) == pytest.approx(0.44, abs=0.03)
-    assert nmi(job, tasks.call("", leiden_groups, affinity, 1.0, 0)) > 0.4  # the content table gives 0.27
+    assert nmi(job, runner.call("", spectral_groups, affinity, 7, 0)) == pytest.approx(0.44, abs=0.03)
+    assert nmi(job, power_groups(affinity, 7, 0, runner, 2**24)) == pytest.approx(0.44, abs=0.03)
+    assert nmi(job, runner.call("", leiden_groups, affinity, 1.0, 0)) > 0.4  # the content table gives 0.27
 
 
-@slow
 @pytest.mark.parametrize(
-    ("name", "least", "helps"), [("cora", 0.83, True), ("amazon_photo", 0.9, True), ("webkb_wisconsin", 0.68, False)]
+    ("name", "least", "helps"),
+    [
+        pytest.param("cora", 0.83, True, marks=slow),
+        pytest.param("amazon_photo", 0.9, True, marks=slow),
+        ("webkb_wisconsin", 0.68, False),
+    ],
 )
 def test_classes_with_30_percent_hidden(real, name, least, helps):
     vertices, edges = real(name)
-    shown = vertices.withColumn("shown", F.expr("if(pmod(xxhash64(id), 100) >= 30, label, null)"))
+    hidden = np.random.default_rng(0).random(len(vertices)) < 0.3
+    shown = vertices.append_column("shown", pc.if_else(pa.array(hidden), None, vertices["label"]))
+    job = job_on(shown, edges, label="shown", sample=1000)
 
-    predictions, notes = predict(job_on(shown, edges, label="shown", sample=1000), None)
+    predictions, notes = predict(job, None)
 
-    rows = predictions.join(vertices.selectExpr("id", "label as truth"), "id").toPandas()
+    truth = vertices.select(["id", "label"]).rename_columns(["id", "truth"]).to_pandas()
+    rows = job.runner.collect(predictions).to_pandas().merge(truth, on="id")
     assert (rows.label == rows.truth).mean() >= least
     assert (notes["table"] != "content") == helps
 
@@ -79,11 +85,10 @@ def figures(evaluation, name):
     return [evaluation.figures["by_content_weight"][step][name] for step in (10, 0, 5)]
 
 
-@slow
 @pytest.mark.parametrize(
     ("name", "precision", "accuracy", "weight"),
     [
-        ("cora", (0.552, 0.719, 0.698), (0.765, 0.883, 0.882), 0.5),
+        pytest.param("cora", (0.552, 0.719, 0.698), (0.765, 0.883, 0.882), 0.5, marks=slow),
         ("webkb_wisconsin", (0.712, 0.247, 0.532), (0.817, 0.251, 0.637), 1),
     ],
 )
@@ -95,7 +100,6 @@ def test_what_links_add_to_labels(real, name, precision, accuracy, weight):
     assert found.recommended_content_weight == found.recommendation["content_weight"] == weight
 
 
-@slow
 def test_what_links_add_to_link_prediction(real):
     found = evaluate_job(job_on(*real("cora"), measure="tfidf", label=None))
 

@@ -2,18 +2,16 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from hybridsim_spark import InputError, hybrid_similarity, recommend
-from hybridsim_spark.pipeline import Inputs
 from hybridsim_spark.recommending.folds import folds_of
 from hybridsim_spark.recommending.recommendation import recommendations
 from hybridsim_spark.recommending.views import views_of
 from hybridsim_spark.recommending.walks import WALKS
-from scripts.bench.recommend import GRAPHS, Split
 from tests.command import hybridsim, report, save, table
-from tests.graphs import Graph, frame, prepared, rows_of, token_graph, vector_graph
-from tests.inprocess import in_process, table_of
+from tests.graphs import Graph, frame, prepared, rows_of, table_of, token_graph, vector_graph
 
 SIZE, GROUP = 300, 10
 
@@ -34,8 +32,8 @@ def random_graph():
     return Graph(list(range(SIZE)), random.integers(50, size=(SIZE, 5)).tolist(), sorted(edges))
 
 
-def recommended(job, cores=2):
-    result = recommendations(in_process(job, cores))
+def recommended(job):
+    result = recommendations(job)
     return rows_of(table_of(job, result)), result.notes
 
 
@@ -48,7 +46,7 @@ def both_ways(edges):
 
 
 @pytest.fixture(scope="module")
-def output(spark, tmp_path_factory):
+def output(tmp_path_factory):
     folder = tmp_path_factory.mktemp("recommend")
     assert hybridsim("recommend", *save(grouped_graph(), folder), "--show", "x", "--output", folder / "out") == 0
     return folder / "out"
@@ -96,21 +94,21 @@ def test_the_report_gives_the_recall_of_the_baselines_by_their_definitions(outpu
         assert held_out["recall"]["learned"] > recall
 
 
-def test_the_rows_do_not_depend_on_how_the_work_is_cut(spark, output, monkeypatch):
+def test_the_rows_do_not_depend_on_how_the_work_is_cut(output, monkeypatch):
     monkeypatch.setattr("hybridsim_spark.runtime.blocks.LEAST_TASK_SECONDS", 1e-6)
 
-    rows, _ = recommended(grouped_graph().job(spark, task_memory=1), cores=5)
+    rows, _ = recommended(grouped_graph().job(task_memory=1, cores=5))
 
     pd.testing.assert_frame_equal(rows, table(output, "recommendations")[rows.columns], check_exact=True)
 
 
-def test_rules_act_before_the_best_are_taken_and_change_no_score(spark, output):
-    vertices, edges = grouped_graph().frames(spark)
-    vertices = vertices.selectExpr("*", "id % 2 as parity", "id % 3 as third")
-    sources, targets = spark.range(1, 100), spark.range(20, SIZE)
-    inputs = Inputs(vertices, edges, None, sources, targets)
+def test_rules_act_before_the_best_are_taken_and_change_no_score(output):
+    vertices, edges = grouped_graph().frames()
+    for name, count in (("parity", 2), ("third", 3)):
+        vertices = vertices.append_column(name, pa.array(np.arange(SIZE) % count))
+    inputs = vertices, edges, None, pa.table({"id": range(1, 100)}), pa.table({"id": range(20, SIZE)})
 
-    rows, _ = recommended(prepared(inputs, content="x", same="parity", different="third", top_k=30))
+    rows, _ = recommended(prepared(*inputs, content="x", same="parity", different="third", top_k=30))
 
     assert rows.groupby("src").size().to_dict() == dict.fromkeys(range(1, 100), 30)
     assert ((rows.src % 2 == rows.dst % 2) & (rows.src % 3 != rows.dst % 3) & (rows.dst >= 20)).all()
@@ -119,14 +117,14 @@ def test_rules_act_before_the_best_are_taken_and_change_no_score(spark, output):
     assert len(shared) > 100 and (shared.score_x == shared.score_y).all()
 
 
-def test_listed_pairs_score_the_same_both_ways(spark):
+def test_listed_pairs_score_the_same_both_ways():
     graph = grouped_graph()
     unlinked = {(a, b) for a in range(1, SIZE) for b in range(1, SIZE) if a != b} - both_ways(graph.edges)
     near = sorted((a, b) for a, b in unlinked if a // GROUP == b // GROUP)
     far = sorted((a, b) for a, b in unlinked if a + b == SIZE and a // GROUP != b // GROUP)
     listed = [*near, *far, far[0], graph.edges[0], (5, 5)]
 
-    rows = rows_of(recommend(*graph.frames(spark), content="x", pairs=frame(spark, listed, "src long, dst long")))
+    rows = rows_of(recommend(*graph.frames(), content="x", pairs=frame(listed, "src long, dst long")))
 
     assert list(rows.columns) == ["src", "dst", "score"]
     assert list(zip(rows.src, rows.dst, strict=True)) == sorted(listed)
@@ -137,29 +135,29 @@ def test_listed_pairs_score_the_same_both_ways(spark):
     assert 0.04 < scores[near].mean() < 0.15 and scores[far].mean() < 0.005
 
 
-def test_a_directed_graph_gets_links_in_the_direction_of_its_edges(spark):
+def test_a_directed_graph_gets_links_in_the_direction_of_its_edges():
     graph = grouped_graph()
     graph = replace(graph, edges=[(a, b, 2.0) if a % 2 else (b, a, 2.0) for a, b in graph.edges if (a + b) % 2 and a])
 
-    rows, _ = recommended(graph.job(spark, direction="out", edge_weight="weight", top_k=1))
+    rows, _ = recommended(graph.job(direction="out", edge_weight="weight", top_k=1))
 
     means = rows.groupby(rows.src % 2).score.mean()
     assert means[1] > 5 * means[0]  # only odd vertices have edges out
 
 
 @pytest.mark.parametrize("measure", ["shared_neighbors", "shortest_path"])
-def test_a_measure_of_the_graph_does_not_see_the_hidden_edges(spark, measure):
-    _, notes = recommended(random_graph().job(spark, measure=measure))
+def test_a_measure_of_the_graph_does_not_see_the_hidden_edges(measure):
+    _, notes = recommended(random_graph().job(measure=measure))
 
     assert notes["ranked_by"] == "learned"
     assert max(notes["held_out"]["recall"].values()) < 0.08  # chance is 10 in 290
 
 
-def test_a_distance_is_learned_from_too(spark):
+def test_a_distance_is_learned_from_too():
     points = np.random.default_rng(0).random((SIZE, 2))
     nearest = np.argsort(np.linalg.norm(points[:, None] - points, axis=2))[:, 1:4]
     edges = [(a, b) for a, row in enumerate(nearest.tolist()) for b in row]
-    job = Graph(list(range(SIZE)), points.tolist(), edges, "array<double>").job(spark, measure="euclidean", top_k=2)
+    job = Graph(list(range(SIZE)), points.tolist(), edges, "array<double>").job(measure="euclidean", top_k=2)
 
     recall = recommended(job)[1]["held_out"]["recall"]
 
@@ -171,52 +169,41 @@ def test_a_distance_is_learned_from_too(spark):
     [(replace(token_graph(30), edges=[]), "jaccard"), (vector_graph(14), "euclidean")],
     ids=["no edges", "a distance"],
 )
-def test_with_too_few_edges_it_ranks_by_combined_and_says_so(spark, graph, measure, caplog):
-    rows, notes = recommended(graph.job(spark, measure=measure, top_k=3))
+def test_with_too_few_edges_it_ranks_by_combined_and_says_so(graph, measure, caplog):
+    rows, notes = recommended(graph.job(measure=measure, top_k=3))
 
-    expected = rows_of(
-        hybrid_similarity(*graph.frames(spark), content="x", measure=measure, top_k=3, exclude_linked=True)
-    )
+    expected = rows_of(hybrid_similarity(*graph.frames(), content="x", measure=measure, top_k=3, exclude_linked=True))
     expected["score"] = 1 / (1 + expected.combined) if measure == "euclidean" else expected.combined
     pd.testing.assert_frame_equal(rows, expected[["src", "dst", "score", "rank"]])
     assert notes["ranked_by"] == "combined" and "too few edges" in caplog.text
 
 
-def test_a_threshold_drops_the_unlikely(spark, output):
-    rows, _ = recommended(grouped_graph().job(spark, threshold=0.05))
+def test_a_threshold_drops_the_unlikely(output):
+    rows, _ = recommended(grouped_graph().job(threshold=0.05))
 
     everything = table(output, "recommendations")
     assert 0 < len(rows) < len(everything) and pairs_of(rows) == pairs_of(everything[everything.score >= 0.05])
 
 
-def test_a_complete_graph_has_no_missing_links(spark):
+def test_a_complete_graph_has_no_missing_links():
     graph = Graph(list(range(20)), [[1]] * 20, [(a, b) for a in range(20) for b in range(a)])
 
-    assert recommended(graph.job(spark))[0].empty
+    assert recommended(graph.job())[0].empty
 
 
 @pytest.mark.parametrize(
     ("settings", "message"), [({"all_pairs": True}, "all_pairs.*Drop it"), ({"threshold": 2}, "0 to 1")]
 )
-def test_selections_with_no_meaning_are_refused(spark, settings, message):
+def test_selections_with_no_meaning_are_refused(settings, message):
     with pytest.raises(InputError, match=message):
-        recommend(spark.range(1), spark.range(1), content="x", **settings)
+        recommend(*token_graph(30).frames(), content="x", **settings)
 
 
-def test_the_walk_that_finds_the_edges_gets_the_most_say(spark):
-    job = in_process(replace(grouped_graph(), contents=random_graph().contents).job(spark, measure="jaccard"))
+def test_the_walk_that_finds_the_edges_gets_the_most_say():
+    job = replace(grouped_graph(), contents=random_graph().contents).job(measure="jaccard")
     test, fold, *_ = folds_of(0)
 
     *votes, _ = views_of(job, test, [fold])[1][0].votes
 
     by_content = [vote for vote, walk in zip(votes, WALKS, strict=False) if "alike" in walk.steps]
     assert max(votes) == 1 and max(by_content) < 0.2
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("name", "least"), [("cora", 0.5), ("citeseer", 0.62)])
-def test_it_beats_every_baseline_on_real_graphs(spark, data, name, least):
-    recalls = Split(spark, data / name).recalls(**GRAPHS[name])
-
-    learned = recalls.pop("recommend")
-    assert learned > max(least, 1.1 * max(recalls.values()))

@@ -12,6 +12,7 @@ from pyspark import cloudpickle
 
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.runtime.conditions import row_filter
+from hybridsim_spark.runtime.spark.datasets import SparkDataset
 
 NAN, INF = float("nan"), float("inf")
 MOMENTS = ["2020-01-31 00:00", "2020-02-29 23:59:59.999999", None, "1969-12-31 12:00", "2020-01-31 10:00"] * 2
@@ -230,3 +231,9 @@ def test_rows_are_those_of_spark(spark, tmp_path):
     agreements = [f"({condition}) <=> answer{place}" for place, condition in enumerate(CONDITIONS)]
     # All in one filter, which is quick. Only a failure tries them one by one.
     assert len(kept(" AND ".join(agreements), batch)) == 10, [one for one in agreements if len(kept(one, batch)) < 10]
+
+
+def test_a_variables_name_stays_text_on_spark(spark):
+    table = SparkDataset(spark.sql("select explode(array('', '$' || '{name}')) as k"))
+
+    assert table.where("k = '${name}'").head(9).k.tolist() == ["${name}"]

@@ -3,7 +3,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hybridsim_spark.runtime.storage import Part, StoredTable, files_in
+from hybridsim_spark.runtime.storage import Part, Scope, StoredTable
 
 SCHEMA = pa.schema({"numbers": pa.list_(pa.float32()), "holes": pa.list_(pa.int64()), "text": pa.string()})
 ROW = st.fixed_dictionaries(
@@ -20,7 +20,7 @@ def test_rows_come_back_in_the_order_asked_for(tmp_path_factory, parts, data):
     rows = [row for part in parts for row in part]
     chosen = np.array(data.draw(st.lists(st.integers(0, len(rows) - 1))), np.int32)
 
-    with files_in(str(tmp_path_factory.getbasetemp())):
+    with Scope(str(tmp_path_factory.getbasetemp())).entered():
         table = StoredTable.of(Part.write(pa.RecordBatch.from_pylist(part, SCHEMA)) for part in parts)
 
         assert table.take(chosen).to_pylist() == [rows[i] for i in chosen]

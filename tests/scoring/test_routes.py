@@ -8,12 +8,11 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
 
-from hybridsim_spark.pipeline import Inputs, Job
-from hybridsim_spark.runtime.spark.tasks import Tasks
+from hybridsim_spark.pipeline import Job
 from hybridsim_spark.scoring.cache import caching_seconds
 from hybridsim_spark.scoring.selection import Selection
 from hybridsim_spark.search.block_pairs import block_pairs
-from tests.graphs import Graph, frame, prepared, rows_of, token_graph, vector_graph
+from tests.graphs import Graph, frame, prepared, rows_of, table_of, token_graph, vector_graph
 from tests.measures.formulas import counts, weighted
 from tests.oracle import Oracle, cosines, unit
 from tests.routes import by_route, routes_of
@@ -33,63 +32,63 @@ def bags(graph):
     return counts([content or [] for content in graph.contents])
 
 
-def sets(spark):
+def sets():
     graph = token_graph(SIZE)
-    return Case(graph.job(spark, task_memory=0.03), graph.oracle(vectors=unit(1.0 * (bags(graph) > 0))), 0.3)
+    return Case(graph.job(task_memory=0.03), graph.oracle(vectors=unit(1.0 * (bags(graph) > 0))), 0.3)
 
 
-def sets_in_one_block(spark):
+def sets_in_one_block():
     graph = token_graph(SIZE, seed=1)
-    return Case(graph.job(spark), graph.oracle(), 0.3)
+    return Case(graph.job(), graph.oracle(), 0.3)
 
 
-def some_weighted_sets(spark):
+def some_weighted_sets():
     graph = token_graph(SIZE, seed=2)
     graph = replace(graph, ids=[(id + SIZE) // 7 for id in graph.ids])
     random = np.random.default_rng(0)
     graph.edges = [((a + SIZE) // 7, (b + SIZE) // 7 + (b % 7 != 3), float(random.integers(4))) for a, b in graph.edges]
-    job = graph.job(spark, task_memory=0.03, edge_weight="weight", direction="out", **SOME)
+    job = graph.job(task_memory=0.03, edge_weight="weight", direction="out", **SOME)
     return Case(job, graph.oracle(direction="out"), 0.25, SOME)
 
 
-def grouped_text(spark):
+def grouped_text():
     """One large group, small ones and nulls; and only the edges of one kind."""
     graph, random = token_graph(SIZE, seed=3), np.random.default_rng(0)
     section = [[*"aaaaaabcdefg", None][i] for i in random.integers(13, size=SIZE)]
     maker = [[1.5, 2.0, 3.0, None][i] for i in random.integers(4, size=SIZE)]
     rows = zip(graph.ids, graph.contents, section, maker, strict=True)
-    vertices = frame(spark, rows, "id long, x array<int>, section string, maker double")
-    edges = frame(spark, [(*edge, i % 4) for i, edge in enumerate(graph.edges)], "src long, dst long, `a kind` int")
+    vertices = frame(rows, "id long, x array<int>, section string, maker double")
+    edges = frame([(*edge, i % 4) for i, edge in enumerate(graph.edges)], "src long, dst long, `a kind` int")
     settings = {"same": "section", "different": "maker", "edge_where": "`a kind` > 0", "task_memory": 0.05}
-    job = prepared(Inputs(vertices, edges), content="x", measure="tfidf", **settings)
+    job = prepared(vertices, edges, content="x", measure="tfidf", **settings)
     vectors, kept = unit(weighted(bags(graph), idf="log")), [edge for i, edge in enumerate(graph.edges) if i % 4]
     oracle = Oracle(graph.ids, vectors @ vectors.T, kept, vectors=vectors)
     return Case(job, oracle, 0.3, {"same": [section], "different": [maker]})
 
 
-def vectors(spark):
+def vectors():
     graph = vector_graph(SIZE)
     rows = np.array(graph.contents)
-    return Case(graph.job(spark, task_memory=0.04), graph.oracle(cosines(rows), vectors=unit(rows)), 0.5)
+    return Case(graph.job(task_memory=0.04), graph.oracle(cosines(rows), vectors=unit(rows)), 0.5)
 
 
-def distances(spark):
+def distances():
     graph = vector_graph(SIZE, seed=1)
-    job = graph.job(spark, measure="euclidean", task_memory=0.06, **SOME)
+    job = graph.job(measure="euclidean", task_memory=0.06, **SOME)
     return Case(job, graph.oracle(cdist(graph.contents, graph.contents), distance=True), 2.2, SOME)
 
 
-def wide_distances(spark):
+def wide_distances():
     graph = vector_graph(SIZE, seed=1, width=16)
-    job = graph.job(spark, measure="euclidean", task_memory=0.1, **SOME)
+    job = graph.job(measure="euclidean", task_memory=0.1, **SOME)
     return Case(job, graph.oracle(cdist(graph.contents, graph.contents), distance=True), 4.6, SOME)
 
 
 @pytest.fixture(scope="module")
-def case(request, spark):
+def case(request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("hybridsim_spark.scoring.roles.packed_groups", lambda _: 40)
-        found = request.param(spark)
+        found = request.param()
         assert (len(found.job.rules.groups) > 2) == ("same" in found.rules)
     return found
 
@@ -131,30 +130,29 @@ def test_every_route(case, name, monkeypatch):
         oracle.check(rows, table, top_k=k, threshold=selection.threshold, **case.rules)
 
 
-def test_a_halo_that_no_task_could_hold_is_taken_in_pieces(spark):
-    job = sets(spark).job
-    graph = job.graph
+def test_a_halo_that_no_task_could_hold_is_taken_in_pieces():
+    job = sets().job
 
-    def sizes():
+    def sizes(graph):
         return [
             [len(piece.content) for piece in batch.pieces] for batch in graph.batches(np.arange(SIZE, dtype=np.int32))
         ]
 
-    batches = job.tasks.call("halos", sizes)
+    batches = job.runner.call("halos", sizes, job.graph)
 
     assert max(map(len, batches)) > 1
     assert max(map(max, batches)) < 0.6 * SIZE
 
 
-def test_equal_contents_and_a_star_settle_in_the_sweep(spark):
+def test_equal_contents_and_a_star_settle_in_the_sweep():
     size = 3000
-    job = Graph(list(range(size)), [[1, 2]] * size, [(0, leaf) for leaf in range(size)]).job(spark, top_k=3)
+    job = Graph(list(range(size)), [[1, 2]] * size, [(0, leaf) for leaf in range(size)]).job(top_k=3)
 
     assert job.table("combined").notes == {"rows": 3 * size, "recall": None, "routes": ["sweep"]}
 
 
-def test_ties_beyond_a_float32_shortlist_go_by_dst(spark, monkeypatch):
-    job = Graph(list(range(100)), [[0.1, 0.7, 0.3]] * 100, [(98, 99)], "array<double>").job(spark, top_k=2)
+def test_ties_beyond_a_float32_shortlist_go_by_dst(monkeypatch):
+    job = Graph(list(range(100)), [[0.1, 0.7, 0.3]] * 100, [(98, 99)], "array<double>").job(top_k=2)
 
     rows = by_route(job, job.selection("combined"), "product*", monkeypatch)
 
@@ -162,17 +160,17 @@ def test_ties_beyond_a_float32_shortlist_go_by_dst(spark, monkeypatch):
 
 
 @pytest.mark.parametrize("graph", [token_graph(400), vector_graph(400)], ids=["sets", "vectors"])
-def test_the_tasks_follow_the_cores_and_the_rows_do_not(spark, graph, monkeypatch):
-    job, plan, counts, tables = graph.job(spark), block_pairs, [], []
+def test_the_tasks_follow_the_cores_and_the_rows_do_not(graph, monkeypatch):
+    plan, counts, tables = block_pairs, [], []
     monkeypatch.setattr("hybridsim_spark.runtime.blocks.LEAST_TASK_SECONDS", 1e-9)
     monkeypatch.setattr(
         "hybridsim_spark.search.exact.block_pairs", lambda *given: counts.append(len(found := plan(*given))) or found
     )
 
     for cores in (1, 12):
-        monkeypatch.setattr(Tasks, "cores", cores)
+        job = graph.job(cores=cores)
         counts.clear()
-        tables.append(rows_of(job.frame(job.table("combined"))))
+        tables.append(rows_of(table_of(job, job.table("combined"))))
         assert cores <= counts[0] <= 2 * cores
 
     pd.testing.assert_frame_equal(*tables, check_exact=True)

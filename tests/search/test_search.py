@@ -10,13 +10,13 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from hybridsim_spark import RunError
-from hybridsim_spark.pipeline import Inputs
+from hybridsim_spark.core.settings import Settings
+from hybridsim_spark.pipeline import Inputs, prepare
 from hybridsim_spark.scoring.stages import exchanges
 from hybridsim_spark.search.approximate import Search
 from hybridsim_spark.search.buckets import BucketJoin
 from scripts.bench.generate import generate
-from tests.graphs import Graph, frame, prepared, rows_of
-from tests.inprocess import in_process, table_of
+from tests.graphs import Graph, dataset, frame, prepared, rows_of, table_of
 from tests.measures.formulas import counts, weighted
 from tests.oracle import Oracle, cosines, unit
 
@@ -32,7 +32,7 @@ def small_buckets(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def graph(spark):
+def graph():
     """Communities, with some near-copies and some empty contents. Return its inputs and a maker of oracles."""
     (vertices, edges), random = generate(SIZE), np.random.default_rng(0)
     ids, words, arcs = (
@@ -45,9 +45,9 @@ def graph(spark):
     points = random.standard_normal((8, 12))[vertices["label"].to_numpy()] + random.standard_normal((SIZE, 12))
     shelf = np.where(random.random(SIZE) < 0.8, 0, random.integers(1, 30, SIZE)).tolist()
     rows = zip(ids, words, points.tolist(), shelf, strict=True)
-    inputs = Inputs(
-        frame(spark, rows, "id long, x array<int>, v array<double>, shelf int"),
-        frame(spark, arcs, "src long, dst long"),
+    inputs = (
+        frame(rows, "id long, x array<int>, v array<double>, shelf int"),
+        frame(arcs, "src long, dst long"),
     )
 
     bags = counts(words)
@@ -86,7 +86,7 @@ def graph(spark):
 def test_scores_are_exact_and_recall_is_as_reported(graph, content, table, selection, buckets):
     inputs, oracles, shelf = graph
     measure = {"measure": "euclidean"} if content == "v" else {}
-    job = in_process(prepared(inputs, content=content, method="lsh", task_memory=1, **measure, **selection))
+    job = prepared(*inputs, content=content, method="lsh", task_memory=1, **measure, **selection)
 
     result = job.table(table)
 
@@ -100,12 +100,12 @@ def test_scores_are_exact_and_recall_is_as_reported(graph, content, table, selec
 
 
 @pytest.mark.parametrize(("spread", "fewest", "most"), [(0.05, 2, 2), (3, 3, 6)])
-def test_wide_vectors_join_as_few_cells_as_they_need(spark, spread, fewest, most):
+def test_wide_vectors_join_as_few_cells_as_they_need(spread, fewest, most):
     random, size = np.random.default_rng(0), 1200
     latent = random.standard_normal((40, 12)).repeat(30, axis=0) + spread * random.standard_normal((size, 12))
     points = latent @ random.standard_normal((12, 128))
     graph = Graph(list(range(size)), points.tolist(), [(0, 1)], "array<double>")
-    job = in_process(graph.job(spark, method="lsh", top_k=5))
+    job = graph.job(method="lsh", top_k=5)
 
     result = job.table("combined")
 
@@ -116,7 +116,7 @@ def test_wide_vectors_join_as_few_cells_as_they_need(spark, spread, fewest, most
 def test_large_cells_are_cut_into_cells(graph, monkeypatch):
     for name, value in {"CELL": 200, "LEAF": 80, "LARGEST_LEAF": 150}.items():
         monkeypatch.setattr(f"hybridsim_spark.search.cells.{name}", value)
-    job = in_process(prepared(graph[0], content="v", method="lsh", target_recall=0.5, bands=6))
+    job = prepared(*graph[0], content="v", method="lsh", target_recall=0.5, bands=6)
 
     result = job.table("combined")
 
@@ -125,15 +125,20 @@ def test_large_cells_are_cut_into_cells(graph, monkeypatch):
 
 
 @pytest.mark.parametrize("content", ["x", "v"])
-def test_the_seed_gives_the_same_rows_on_spark_and_on_more_cores(graph, content):
-    job = prepared(graph[0], content=content, method="lsh", bands=1, target_recall=0.9, task_memory=2)
-    wider = in_process(job, cores=7)
+def test_the_seed_gives_the_same_rows_on_spark_and_on_more_cores(spark, graph, content):
+    from hybridsim_spark.runtime.spark.runner import SparkRunner
 
-    result = job.table("combined")
+    settings = {"content": content, "method": "lsh", "bands": 1, "target_recall": 0.9, "task_memory": 2}
+    wider = prepared(*graph[0], cores=7, **settings)
+
+    with SparkRunner(spark) as runner:
+        inputs = Inputs(*(runner.open(dataset(table)) for table in graph[0]))
+        job = prepare(inputs, Settings.of(settings), runner)
+        result = job.table("combined")
+        rows = rows_of(runner.collect(job.dataset(result)))
 
     assert "neighbour expansion" in [step["name"] for step in result.notes["lsh"]["passes"]]
-    expected = rows_of(table_of(wider, wider.table("combined")))
-    pd.testing.assert_frame_equal(rows_of(job.frame(result)), expected, check_exact=True)
+    pd.testing.assert_frame_equal(rows, rows_of(table_of(wider, wider.table("combined"))), check_exact=True)
 
 
 def test_a_larger_audit_spares_a_round(graph, monkeypatch):
@@ -141,7 +146,7 @@ def test_a_larger_audit_spares_a_round(graph, monkeypatch):
         monkeypatch.setattr(f"hybridsim_spark.search.{module}.audit_shares", lambda *_: (0.33, 1.0))
     monkeypatch.setattr(Search, "_with_central_targets", lambda _, *state: state)
     monkeypatch.setattr(Search, "_expanded", lambda _, *state: state)
-    job = in_process(prepared(graph[0], content="x", method="lsh", bands=2, target_recall=0.1))
+    job = prepared(*graph[0], content="x", method="lsh", bands=2, target_recall=0.1)
     first = job.table("combined").notes
     target = first["recall_interval"][0] + 1e-4
     wary = replace(job, corpus=replace(job.corpus, settings=replace(job.settings, target_recall=target)))
@@ -153,7 +158,7 @@ def test_a_larger_audit_spares_a_round(graph, monkeypatch):
 
 
 def test_a_missed_target_is_said_or_fails_the_run(graph, caplog):
-    job = in_process(prepared(graph[0], content="x", method="lsh", threshold=0.7, bands=1, rows=30, max_rounds=1))
+    job = prepared(*graph[0], content="x", method="lsh", threshold=0.7, bands=1, rows=30, max_rounds=1)
     strict = replace(job, corpus=replace(job.corpus, settings=replace(job.settings, min_recall=0.9)))
 
     with caplog.at_level(logging.WARNING):
@@ -164,10 +169,10 @@ def test_a_missed_target_is_said_or_fails_the_run(graph, caplog):
 
 
 @pytest.mark.parametrize(("content", "kind"), [([1, 2, 3], "array<int>"), ([0.6, 0.8], "array<double>")])
-def test_equal_contents_and_a_hub_fill_every_list(spark, content, kind):
+def test_equal_contents_and_a_hub_fill_every_list(content, kind):
     size = 3000
     graph = Graph(list(range(size)), [content] * size, [(0, other) for other in range(1, size)], kind)
-    job = in_process(graph.job(spark, method="lsh", top_k=3))
+    job = graph.job(method="lsh", top_k=3)
 
     result = job.table("combined")
 
@@ -175,14 +180,14 @@ def test_equal_contents_and_a_hub_fill_every_list(spark, content, kind):
     np.testing.assert_allclose(table_of(job, result).combined, 1)
 
 
-def test_central_targets_find_the_matches_on_common_tokens(spark):
+def test_central_targets_find_the_matches_on_common_tokens():
     """A few vertices that hold most of the common tokens are everyone's best, but lie in few of the buckets' pieces."""
     random, size = np.random.default_rng(0), 2000
     own = 100 + np.arange(8 * size).reshape(size, 8)
     contents = [[*random.choice(30, 8, replace=False).tolist(), *tokens] for tokens in own.tolist()]
     contents[:20] = [random.choice(30, 20, replace=False).tolist() for _ in range(20)]
     graph = Graph(list(range(size)), contents, [(0, 1)])
-    job, bags = in_process(graph.job(spark, method="lsh", top_k=3, task_memory=1)), sparse.csr_array(counts(contents))
+    job, bags = graph.job(method="lsh", top_k=3, task_memory=1), sparse.csr_array(counts(contents))
     shared = (bags @ bags.T).toarray()
 
     result = job.table("combined")
@@ -194,11 +199,11 @@ def test_central_targets_find_the_matches_on_common_tokens(spark):
     assert oracle.recall(table_of(job, result), top_k=3) >= 0.95
 
 
-def test_champions_join_every_piece_of_a_bucket(spark):
+def test_champions_join_every_piece_of_a_bucket():
     """All share one token and no other, so the three shortest are everyone's best."""
     size = 2000
     contents = [[0, *range(10 * i, 10 * i + (1 if 0 < i < 4 else 6))] for i in range(1, size + 1)]
-    job = in_process(Graph(list(range(size)), contents, [(8, 9)]).job(spark, method="lsh", top_k=2))
+    job = Graph(list(range(size)), contents, [(8, 9)]).job(method="lsh", top_k=2)
 
     notes = job.table("content").notes
 
@@ -214,7 +219,7 @@ def test_champions_join_every_piece_of_a_bucket(spark):
     ],
     ids=["one token in all", "equal sets", "equal vectors"],
 )
-def test_a_giant_bucket_is_shared_among_the_tasks(spark, monkeypatch, content, kind, settings):
+def test_a_giant_bucket_is_shared_among_the_tasks(monkeypatch, content, kind, settings):
     size, loads, propose = 4000, [], BucketJoin.propose
     monkeypatch.setattr("hybridsim_spark.search.buckets.GIANT_BUCKET", 100)
     monkeypatch.setattr("hybridsim_spark.search.approximate.GIANT_BUCKET", 100)
@@ -222,12 +227,13 @@ def test_a_giant_bucket_is_shared_among_the_tasks(spark, monkeypatch, content, k
     monkeypatch.setattr("hybridsim_spark.search.approximate.bucket_tasks", lambda *_: 200)
 
     def counted(join, shard, batches):
+        batches = list(batches)
         loads.append(sum(map(len, batches)))
         return propose(join, shard, batches)
 
     monkeypatch.setattr(BucketJoin, "propose", counted)
     graph = Graph(list(range(size)), list(map(content, range(size))), [(0, 1)], kind)
-    job = in_process(graph.job(spark, method="lsh", **{"top_k": 2} | settings))
+    job = graph.job(method="lsh", **{"top_k": 2} | settings)
 
     assert job.table("content").notes["recall"] == 1
     assert max(loads) < max(size / 4, sum(loads) / 40)
@@ -236,6 +242,6 @@ def test_a_giant_bucket_is_shared_among_the_tasks(spark, monkeypatch, content, k
 def test_the_exact_method_runs_where_it_is_quicker(graph, monkeypatch):
     monkeypatch.undo()
 
-    notes = prepared(graph[0], content="x", method="lsh").table("combined").notes
+    notes = prepared(*graph[0], content="x", method="lsh").table("combined").notes
 
     assert (notes["recall"], notes["lsh"]["rounds"], notes["routes"][0]) == (1, 0, "sweep")

@@ -1,6 +1,5 @@
 """What happens inside a task: Spark's batches become calls of a function, and its results become batches."""
 
-import io
 import pickle
 import sys
 import tempfile
@@ -16,12 +15,14 @@ from zipimport import zipimporter
 
 import numpy as np
 import pyarrow as pa
-from pyspark import TaskContext, cloudpickle
+from pyspark import TaskContext
 
 from hybridsim_spark.core.arrays import run_bounds
-from hybridsim_spark.core.arrow import Batches, joined, lists
+from hybridsim_spark.core.arrow import Batches, lists
 from hybridsim_spark.core.errors import InputError
-from hybridsim_spark.runtime.storage import Part, files_in
+from hybridsim_spark.runtime.schemas import conformed
+from hybridsim_spark.runtime.stages import sorted_by_key
+from hybridsim_spark.runtime.storage import Scope, parts_in
 
 FILES = -1  # the slot of the rows that carry files; those of key k have the slots 2k (a marker) and 2k + 1 (its rows)
 RESULTS = pa.schema({"key": pa.int32(), "file": pa.string(), "offset": pa.int64(), "data": pa.binary()})
@@ -36,8 +37,7 @@ class Body:
 
     function: Callable[..., Any]
     items: Sequence[Any] | None  # None: call the function once, on the partition's batches
-    columns: Sequence[str] | None  # of the rows that each item gets
-    in_runs: bool
+    given: pa.Schema | None  # of the partition's batches, or of any rows that are shuffled to an item
     output: Callable[[int, Any, bool], Batches]
     folder: str | None  # None: the files come and go through Spark
 
@@ -45,20 +45,20 @@ class Body:
         _drop_archive_finders()
         with ExitStack() as stack:
             folder = self.folder or stack.enter_context(tempfile.TemporaryDirectory(prefix="hybridsim-"))
-            stack.enter_context(files_in(folder))
+            stack.enter_context(Scope(folder).entered())
             for key, result in self._results(batches, Path(folder)):
                 yield from self.output(key, result, self.folder is None)
 
     def _results(self, batches: Batches, folder: Path) -> Iterator[tuple[int, Any]]:
         if self.items is None:
-            context = TaskContext.get()
-            yield context.partitionId() if context else 0, self._call(batches)
+            context, rows = TaskContext.get(), (conformed(batch, self.given) for batch in batches)
+            yield context.partitionId() if context else 0, self._call(rows)
             deque(batches, 0)  # Spark reuses only a worker that has read all of its input
             return
         for key, pieces in groupby(_by_slot(batches), lambda piece: piece[0] // 2):
             if key == FILES:
                 _save(map(itemgetter(1), pieces), folder)
-            elif self.columns is None:
+            elif self.given is None:
                 yield key, self._call(self.items[key])
             else:
                 rows = (self._unpacked(batch) for slot, batch in pieces if slot % 2)
@@ -74,10 +74,8 @@ class Body:
             return error
 
     def _unpacked(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        names = list(self.columns or ())
-        return (
-            pa.record_batch([batch[name].flatten() for name in names], names) if self.in_runs else batch.select(names)
-        )
+        assert self.given is not None
+        return pa.record_batch([batch[name].flatten() for name in self.given.names], schema=self.given)
 
 
 def as_result(key: int, result: Any, with_files: bool) -> Batches:
@@ -92,47 +90,19 @@ def as_result(key: int, result: Any, with_files: bool) -> Batches:
                 yield pa.record_batch([[key] * len(starts), [part.name] * len(starts), offsets, chunks], RESULTS)
 
 
-def as_rows(key: int, batches: Batches, with_files: bool) -> Batches:
-    return (batch[start : start + BATCH_ROWS] for batch in batches for start in range(0, len(batch), BATCH_ROWS))
+def as_rows(schema: pa.Schema, key: int, batches: Batches, with_files: bool) -> Batches:
+    for batch in batches:
+        yield from (conformed(batch[start : start + BATCH_ROWS], schema) for start in range(0, len(batch), BATCH_ROWS))
 
 
-def as_runs(key: int, batches: Batches, with_files: bool) -> Batches:
+def as_runs(schema: pa.Schema, key: int, batches: Batches, with_files: bool) -> Batches:
     """Pack rows with the same `key` into runs: single rows of arrays, which cost the JVM far less than their rows."""
-    for batch in _enlarged(batches):
-        keys = batch["key"].to_numpy()
-        if (keys[1:] < keys[:-1]).any():
-            order = np.argsort(keys.astype(np.uint16) if keys.max() < 2**16 else keys, kind="stable")  # a radix sort
-            batch, keys = batch.take(order), keys[order]
+    for keys, rows in sorted_by_key(batches, schema, 2 * BATCH_BYTES):
         bounds = np.union1d(run_bounds(keys), np.arange(0, len(keys), RUN_ROWS))
-        runs = {name: lists(bounds, batch[name]) for name in batch.schema.names if name != "key"}
-        packed = pa.record_batch({"key": keys[bounds[:-1]].astype(np.int32), **runs})
+        packed = pa.record_batch(
+            {"key": keys[bounds[:-1]], **{name: lists(bounds, rows[name]) for name in schema.names}}
+        )
         yield from (packed[start : start + 1024] for start in range(0, len(packed), 1024))
-
-
-def parts_in(value: Any) -> set[Part]:
-    """Find the files that a function or a result refers to, by pickling it."""
-    found: set[Part] = set()
-
-    class Finder(cloudpickle.CloudPickler):
-        def persistent_id(self, inner: Any) -> None:
-            if type(inner) is Part:
-                found.add(inner)
-
-    Finder(io.BytesIO()).dump(value)
-    return found
-
-
-def _enlarged(batches: Batches) -> Iterator[pa.RecordBatch]:
-    """Join small batches, so that each key gets long runs."""
-    pending, size = [], 0
-    for batch in filter(len, batches):
-        pending.append(batch)
-        size += batch.nbytes
-        if size >= 2 * BATCH_BYTES:
-            yield joined(pending)
-            pending, size = [], 0
-    if pending:
-        yield joined(pending)
 
 
 def _by_slot(batches: Batches) -> Iterator[tuple[int, pa.RecordBatch]]:

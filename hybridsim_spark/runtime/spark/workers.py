@@ -17,7 +17,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from hybridsim_spark.core.errors import InputError, RunError
-from hybridsim_spark.runtime.spark.stages import is_local
+from hybridsim_spark.runtime.spark.site import is_local_master
 
 PACKAGE = Path(__file__).parents[2]
 
@@ -34,23 +34,21 @@ def write_archive(path: Path) -> Path:
     return path
 
 
-@contextmanager
-def workers(spark: SparkSession) -> Iterator[None]:
-    """Let tasks that are defined in this scope import the package, and turn their errors into ours."""
-    try:
-        with _importable(spark):
-            yield
-    except Exception as error:
-        known = _translate(error)
-        if known is None:
-            raise
-        raise known from None
+def context_of(spark: SparkSession) -> Any:
+    """The SparkContext, or None under Spark Connect."""
+    return None if type(spark).__module__.startswith("pyspark.sql.connect") else spark.sparkContext
+
+
+def runs_locally(spark: SparkSession) -> bool:
+    """Whether the tasks run in the driver's own JVM."""
+    return is_local_master(spark.conf.get("spark.master", "") or "")
 
 
 @contextmanager
-def _importable(spark: SparkSession) -> Iterator[None]:
-    context: Any = None if type(spark).__module__.startswith("pyspark.sql.connect") else spark.sparkContext
-    if context and is_local(spark):
+def importable(spark: SparkSession) -> Iterator[None]:
+    """Let tasks that are defined in this scope import the package."""
+    context = context_of(spark)
+    if context and runs_locally(spark):
         # Local workers would otherwise be whichever `python3` is first on the PATH.
         before = context.pythonExec, context.environment
         context.pythonExec = environ.get("PYSPARK_PYTHON", sys.executable)
@@ -81,16 +79,18 @@ def _archive() -> tuple[str, tempfile.TemporaryDirectory[str]]:
     return str(path.rename(path.with_name(f"hybridsim_spark-{digest}.zip"))), folder
 
 
-def _translate(error: Exception) -> Exception | None:
+@contextmanager
+def translated_errors() -> Iterator[None]:
     """A task's exception reaches the driver as the text of its traceback."""
-    if not isinstance(error, PySparkException) and type(error).__name__ != "Py4JJavaError":
-        return None
-    text = str(error)
-    if found := re.search(r"^\s*hybridsim_spark\.core\.errors\.InputError: (.*)$", text, re.MULTILINE):
-        return InputError(found[1])
-    if found := re.search(r"ModuleNotFoundError: No module named '(\w+)", text):
-        return RunError(
-            f'The executors\' Python cannot import "{found[1]}". Install hybridsim-spark and its dependencies '
-            "there, or ship an environment that has them and point PYSPARK_PYTHON at it (docs/deployment.md)."
-        )
-    return None
+    try:
+        yield
+    except Exception as error:
+        text = str(error) if isinstance(error, PySparkException) or type(error).__name__ == "Py4JJavaError" else ""
+        if found := re.search(r"^\s*hybridsim_spark\.core\.errors\.InputError: (.*)$", text, re.MULTILINE):
+            raise InputError(found[1]) from None
+        if found := re.search(r"ModuleNotFoundError: No module named '(\w+)", text):
+            raise RunError(
+                f'The executors\' Python cannot import "{found[1]}". Install hybridsim-spark and its dependencies '
+                "there, or ship an environment that has them and point PYSPARK_PYTHON at it (docs/deployment.md)."
+            ) from None
+        raise

@@ -4,14 +4,18 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 import pyspark
 from pyspark.find_spark_home import _find_spark_home
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 
 from hybridsim_spark.core.errors import RunError
-from hybridsim_spark.runtime.spark.stages import Stages
+from hybridsim_spark.runtime.datasets import Dataset
+from hybridsim_spark.runtime.runner import Runner
+from hybridsim_spark.runtime.spark.datasets import SparkDataset, from_arrow
+from hybridsim_spark.runtime.spark.runner import SparkRunner
+from hybridsim_spark.runtime.spark.session import Launch, session
 
-GRAPH_ALGORITHMS = ("components", "label-propagation")
 PROPAGATION_STEPS = 10
 
 
@@ -31,8 +35,10 @@ def missing_jar() -> RunError:
     )
 
 
-def require_jar(spark: SparkSession) -> None:
+def require_jar(runner: Runner) -> None:
     """Fail now, rather than after the table is computed."""
+    assert isinstance(runner, SparkRunner)
+    spark = runner.spark
     nothing = spark.range(0)
     graph = _graph(nothing, nothing.selectExpr("id as src", "id as dst"))
     try:
@@ -49,34 +55,40 @@ def require_jar(spark: SparkSession) -> None:
         ) from None
 
 
-def to_graphframe(table: DataFrame, vertices: DataFrame | None = None) -> Any:
+def to_graphframe(table: Any, vertices: Any = None) -> Any:
     """Return a GraphFrame whose edges are a similarity table's rows.
 
-    `vertices` has an `id` column. Without it, the vertices are the ids in the table.
+    `vertices` has an `id` column. Without it, the vertices are the ids in the table. A table that is no Spark
+    DataFrame goes to the running session, or to a local one that is started for it.
     """
-    return _graph(ids_in(table) if vertices is None else vertices, table)
+    with session(Launch(packages=graphframes_package()), keep=True) as spark:
+        edges, known = (
+            rows if rows is None or hasattr(type(rows), "sparkSession") else from_arrow(spark, pa.table(rows))
+            for rows in (table, vertices)
+        )
+    return _graph(edges.selectExpr("explode(array(src, dst)) as id").distinct() if known is None else known, edges)
 
 
-def ids_in(table: DataFrame) -> DataFrame:
-    return table.selectExpr("explode(array(src, dst)) as id").distinct()
-
-
-def graph_clusters(numbers: DataFrame, links: DataFrame, algorithm: str, stages: Stages) -> DataFrame:
-    """Take rows of number, and symmetric rows of src_number and dst_number. Return number and group."""
-    checkpoints = stages.has_checkpoint_folder  # local ones leave no files, but die with their executor
-    edges = links.selectExpr("bigint(src_number) as src", "bigint(dst_number) as dst")
-    graph = _graph(numbers.selectExpr("bigint(number) as id"), edges)
+def graph_groups(runner: Runner, links: Dataset, size: int, algorithm: str) -> Dataset:
+    """Take symmetric rows of src and dst, among so many vertices. Return each one's `number` and `found` group."""
+    assert isinstance(runner, SparkRunner)
+    # Local checkpoints leave no files, but die with their executor.
+    in_memory = not (runner.owns_session and runner.work_dir)
+    if not in_memory:
+        runner.context.setCheckpointDir(f"{runner.work_dir}/checkpoints")
+    edges = runner.collect(links).selectExpr("bigint(src) as src", "bigint(dst) as dst")
+    graph = _graph(runner.spark.range(size), edges)
     if algorithm == "components":
-        found = graph.connectedComponents(use_local_checkpoints=not checkpoints)
+        found = graph.connectedComponents(use_local_checkpoints=in_memory)
     else:
         # A vote for its own label keeps two linked vertices from swapping theirs forever.
         loops = graph.vertices.selectExpr("id as src", "id as dst")
         found = _graph(graph.vertices, edges.unionAll(loops)).labelPropagation(
-            PROPAGATION_STEPS, algorithm="graphframes", use_local_checkpoints=not checkpoints
+            PROPAGATION_STEPS, algorithm="graphframes", use_local_checkpoints=in_memory
         )
-    kept = stages.keep(found.selectExpr("int(id) as number", f"{found.columns[-1]} as `group`"))
+    kept = runner.keep(found.selectExpr("int(id) as number", f"{found.columns[-1]} as found"))
     found.unpersist()
-    return kept
+    return SparkDataset(kept)
 
 
 def _graph(vertices: DataFrame, edges: DataFrame) -> Any:

@@ -4,31 +4,37 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Thread
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from pyspark.sql import SparkSession
 
-from hybridsim_spark.cli.classdata import ClassData
-from hybridsim_spark.cli.config import CommandSettings
 from hybridsim_spark.core.errors import InputError, RunError
-from hybridsim_spark.runtime.spark.stages import is_local
+from hybridsim_spark.runtime.spark.site import (
+    is_local_master,
+    running_session,
+    site_defaults,
+    site_master,
+    under_spark_submit,
+)
+from hybridsim_spark.runtime.spark.workers import runs_locally
 
 GIB = 2**30
 MOST_HEAP = 31 * GIB  # from 32 GB, Java's references take twice the room
 LOCAL_TRIES = 2
-DAEMON = "hybridsim_spark.runtime.spark.daemon"
-JAVA_OPTIONS = (
-    # Few, long tasks want throughput. Spark loads so many classes that the default room costs full collections.
-    "-XX:+UseParallelGC -XX:MetaspaceSize=256m -XX:+IgnoreUnrecognizedVMOptions -XX:+UseTransparentHugePages "
-    # With its own thresholds, the optimising compiler spends a whole core on Spark's planner through a short run.
-    "-XX:Tier4InvocationThreshold=200000 -XX:Tier4MinInvocationThreshold=20000 "
-    "-XX:Tier4CompileThreshold=400000 -XX:Tier4BackEdgeThreshold=800000"
-)
+
+
+class Launch(NamedTuple):
+    """How to start a session, if none is running."""
+
+    settings: Mapping[str, str] = MappingProxyType({})
+    jars: Sequence[str] = ()
+    packages: str | None = None
+    verbose: bool = False
 
 
 def memory_limit(root: Path = Path("/")) -> int:
@@ -54,31 +60,24 @@ def local_defaults() -> dict[str, str]:
     """For a local JVM that the command starts itself. Spark's own defaults are a 1 GB heap and an open port."""
     return {
         "spark.driver.memory": f"{min(max(memory_limit() // 4, GIB), MOST_HEAP) >> 20}m",
-        "spark.driver.extraJavaOptions": JAVA_OPTIONS,
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.ui.enabled": "false",
-        "spark.python.daemon.module": DAEMON,
         # glibc would map each large array afresh. Without those page faults, listed pairs score 3 times as fast.
         "spark.executorEnv.MALLOC_MMAP_MAX_": "0",
         "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(GIB),
-        "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
     }
 
 
 @contextmanager
-def session(settings: CommandSettings, packages: str | None = None, *, keep: bool = False) -> Iterator[SparkSession]:
+def session(launch: Launch, *, keep: bool = False) -> Iterator[SparkSession]:
     """Use the running session if there is one, and otherwise start one and, unless told to `keep` it, stop it after."""
-    if running := SparkSession.getActiveSession():
+    if running := running_session():
         yield running
         return
-    spark, class_data = _start(settings, packages)
+    spark = SparkSession.builder.getOrCreate() if keep and "SPARK_REMOTE" in os.environ else _start(launch)
     try:
-        if is_local(spark) and not spark.sparkContext.getConf().contains("spark.sql.shuffle.partitions"):
-            spark.conf.set("spark.sql.shuffle.partitions", 2 * spark.sparkContext.defaultParallelism)
         yield spark
-        if class_data:
-            class_data.dump(spark)
     finally:
         if not keep:
             _stop(spark)
@@ -92,59 +91,42 @@ def _stop(spark: SparkSession) -> None:
     Thread(target=server.shutdown, daemon=True).start()
 
 
-@contextmanager
-def early_daemon(spark: SparkSession) -> Iterator[None]:
-    """Start the workers' daemon during the first steps, which need no Python and leave a core idle."""
-    with ThreadPoolExecutor(1) as pool:
-        if spark.conf.get("spark.python.daemon.module", None) == DAEMON:
-            # Its outcome is not read: the first real task would meet the same fault, and report it.
-            pool.submit(lambda: spark.range(0, 1, 1, 1).mapInArrow(lambda batches: batches, "id long").collect())
-        yield
-
-
-def _start(settings: CommandSettings, packages: str | None) -> tuple[SparkSession, ClassData | None]:
-    given = {name: str(value) for name, value in settings.spark.items()} | (
-        {"spark.master": settings.master} if settings.master else {}
-    )
-    site = _site_defaults()
-    master = (site | given).get("spark.master", os.environ.get("MASTER", "local[*]"))
+def _start(launch: Launch) -> SparkSession:
+    given, site = dict(launch.settings), site_defaults()
+    master = given.get("spark.master") or site_master() or "local[*]"
     if "SPARK_REMOTE" in os.environ or "spark.remote" in given or master.startswith("sc://"):
         raise InputError(
             "The command needs a classic Spark session. With Spark Connect, call hybrid_similarity from Python."
         )
     defaults = {
         "spark.app.name": "hybridsim",
-        "spark.log.level": "WARN" if settings.verbose else "OFF",
+        "spark.log.level": "WARN" if launch.verbose else "OFF",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.execution.arrow.pyspark.enabled": "true",
+        "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",  # as the embedded runner writes them
     }
-    class_data = None
-    if "PYSPARK_GATEWAY_PORT" not in os.environ:  # under spark-submit, the JVM is already running
-        java = _java()
-        if not settings.verbose:
+    if not under_spark_submit():  # which has started the JVM already
+        _require_java()
+        if not launch.verbose:
             del defaults["spark.log.level"]
             defaults["spark.driver.defaultJavaOptions"] = (
                 f"-Dlog4j2.configurationFile={Path(__file__).with_name('quiet.properties').as_uri()}"
             )
-        if master == "local" or master.startswith("local["):
+        if is_local_master(master):
             defaults |= local_defaults()
-            if class_data := ClassData.of(java):
-                defaults["spark.driver.extraJavaOptions"] += f" {class_data.java_options}"
-            if "--master" not in os.environ.get("PYSPARK_SUBMIT_ARGS", ""):
-                given["spark.master"] = with_retries(master)
+            given["spark.master"] = with_retries(master)
             os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
             os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-        for key, extra in {"spark.jars": ",".join(settings.jars), "spark.jars.packages": packages}.items():
+        for key, extra in {"spark.jars": ",".join(launch.jars), "spark.jars.packages": launch.packages}.items():
             if extra:
                 given[key] = ",".join(filter(None, [(site | given).get(key), extra]))
     try:
-        return SparkSession.builder.config(
-            map={**{key: defaults[key] for key in defaults.keys() - site.keys()}, **given}
-        ).getOrCreate(), class_data
+        settings: dict[str, Any] = {key: defaults[key] for key in defaults.keys() - site.keys()} | given
+        spark = SparkSession.builder.config(map=settings).getOrCreate()
     except Exception as error:
-        if packages and "JAVA_GATEWAY_EXITED" in str(error):
+        if launch.packages and "JAVA_GATEWAY_EXITED" in str(error):
             raise RunError(
-                f"Spark could not fetch {packages}. "
+                f"Spark could not fetch {launch.packages}. "
                 "Download that JAR and its graphframes-graphx JAR, and name them with --jars."
             ) from None
         if "Could not parse Master URL" in str(error):
@@ -152,22 +134,15 @@ def _start(settings: CommandSettings, packages: str | None) -> tuple[SparkSessio
                 f'Spark does not know the master "{master}". Try local[*], spark://host:7077 or yarn.'
             ) from None
         raise
+    if runs_locally(spark) and not spark.sparkContext.getConf().contains("spark.sql.shuffle.partitions"):
+        spark.conf.set("spark.sql.shuffle.partitions", 2 * spark.sparkContext.defaultParallelism)
+    return spark
 
 
-def _site_defaults() -> dict[str, str]:
-    """What spark-defaults.conf sets, which our own defaults must not override."""
-    folder = os.environ.get("SPARK_CONF_DIR") or Path(os.environ.get("SPARK_HOME", "/nonexistent"), "conf")
-    path = Path(folder, "spark-defaults.conf")
-    lines = path.read_text("utf-8", "replace").splitlines() if path.is_file() else []
-    entries = (line.replace("=", " ", 1).split(None, 1) for line in lines if line.strip().startswith("spark."))
-    return {entry[0]: entry[-1].strip() for entry in entries}
-
-
-def _java() -> Path:
+def _require_java() -> None:
     java = shutil.which("java", path=f"{os.environ['JAVA_HOME']}/bin" if os.environ.get("JAVA_HOME") else None)
     if not java:
         raise RunError(
-            "Spark needs Java 17 or 21. "
+            "This runs on Spark, which needs Java 17 or 21. "
             "Install it, as with `sudo apt-get install openjdk-17-jre-headless`, or set JAVA_HOME."
         )
-    return Path(java)

@@ -1,14 +1,21 @@
 """Tables in the caller's memory, as Arrow. Only the columns that are asked for are converted."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from hybridsim_spark.core.columns import find_root, plain
 from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.io.records import Wanted
+from hybridsim_spark.runtime.datasets import ArrowDataset, Dataset, Task
+from hybridsim_spark.runtime.schemas import conformed, readable_schema, with_spark_schema
+
+BATCH_ROWS = 65_536
 
 
 @dataclass(frozen=True)
@@ -16,6 +23,7 @@ class MemoryTable:
     title: str
     names: list[str]
     columns: list[Any]  # Arrow arrays, pandas series or lists
+    fields: Mapping[str, pa.Field] = field(default_factory=dict)  # of an Arrow table, with their metadata
 
     @classmethod
     def of(cls, given: Any, title: str, keys: Sequence[str] = ()) -> "MemoryTable":
@@ -32,7 +40,8 @@ class MemoryTable:
             given = given.to_pylist()
         if hasattr(given, "__arrow_c_stream__") and not isinstance(given, pd.Series):
             table = pa.table(given)
-            return cls(title, table.column_names, table.columns)
+            schema = with_spark_schema(table.schema, table.schema.metadata)
+            return cls(title, table.column_names, table.columns, {own.name: own for own in schema})
         if keys and isinstance(given, Iterable) and not isinstance(given, Mapping | bytes):
             return cls(title, list(keys), _key_columns(given, len(keys), title))
         listed = ("", ", a list of ids", ", a list of pairs")[len(keys)]
@@ -40,9 +49,15 @@ class MemoryTable:
             f"{title} must be a Spark, pandas, Arrow or Polars table{listed} or a path, not a {type(given).__name__}."
         )
 
-    def to_arrow(self, names: Sequence[str], structs: Sequence[str] = ()) -> pa.Table:
-        """Dicts of numbers become maps of weights, except in the columns that are named as `structs`."""
-        return pa.table({name: self._converted(name, name in structs) for name in names})
+    def dataset(self, wanted: Wanted) -> ArrowDataset:
+        """Dicts of numbers become maps of weights, except in a column whose members are asked for."""
+        roots = {name: find_root(name, self.names, self.title) for name in wanted.others}
+        structs = [root for name, root in roots.items() if plain(root) != plain(name)]
+        used = wanted.used_in(self.names, self.title)
+        table = pa.table({name: self._converted(name, name in structs) for name in used})
+        schema = readable_schema(self.fields.get(own.name, own) for own in table.schema)
+        batches = (partial(map, partial(conformed, schema=schema), [batch]) for batch in table.to_batches(BATCH_ROWS))
+        return ArrowDataset(schema, list(map(Task, batches)))
 
     def _converted(self, name: str, struct: bool) -> pa.Array | pa.ChunkedArray:
         values = self.columns[self.names.index(name)]
@@ -57,6 +72,15 @@ class MemoryTable:
                 f'{self.title} has values of no one type in its column "{name}" ({str(error)[:200]}). '
                 "Convert them to one, such as text."
             ) from None
+
+
+def as_table(given: Any, title: str, keys: Sequence[str] = ()) -> Dataset | MemoryTable:
+    """Also take a Spark DataFrame."""
+    if hasattr(type(given), "sparkSession"):
+        from hybridsim_spark.runtime.spark.datasets import SparkDataset
+
+        return SparkDataset(given)
+    return given if isinstance(given, MemoryTable) else MemoryTable.of(given, title, keys)
 
 
 def networkx_tables(graph: Any, id: str, ends: Sequence[str], titles: Sequence[str]) -> list[MemoryTable]:

@@ -1,70 +1,20 @@
-"""The command's settings, and reading them from TOML."""
+"""Settings from a TOML file."""
 
 import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from hybridsim_spark.app.config import PATH_OPTIONS, CommandSettings
 from hybridsim_spark.core.errors import InputError
-from hybridsim_spark.core.settings import Settings, Table, setting
-from hybridsim_spark.io.secrets import has_password
 
 if sys.version_info >= (3, 11):
     import tomllib
 else:
     import tomli as tomllib
-
-PATH_OPTIONS = ("table", "examples", "model", "matrix")
-
-
-@dataclass(frozen=True)
-class CommandSettings(Settings):
-    """What to compute, from which files and into which folder."""
-
-    vertices: str | None = setting(None, "a file, folder, glob or table:NAME", path=True)
-    edges: str | None = setting(None, "a file, folder, glob or table:NAME", path=True)
-    pairs: str | None = setting(None, "score just these src, dst pairs", path=True)
-    sources: str | None = setting(None, "only these ids as src", path=True)
-    targets: str | None = setting(None, "only these ids as dst", path=True)
-    similarities: str | None = setting(
-        None, "a table that is already computed, to cluster in place of the graph", path=True
-    )
-    tables: tuple[Table, ...] = setting(("combined",), "any of combined, profile, contextual, neighbor, content")
-    pair: Any = setting(None, "the two vertex ids to explain")
-    output: str | None = setting(None, "the folder to write to", path=True)
-    overwrite: bool = setting(False, "replace an earlier result")
-    index: bool = setting(False, "also write an index, for refreshes and queries")
-    previous: str | None = setting(
-        None, "an earlier indexed result, perhaps the output itself: compute only what differs", path=True
-    )
-    encoding: str = setting("utf-8", "of text files")
-    master: str | None = setting(None, "Spark's master (else Spark's own, or all local cores)")
-    spark: dict[str, Any] = setting({}, "a Spark setting; repeat it for more")
-    jars: tuple[str, ...] = setting((), "the GraphFrames JARs on disk (else fetched from Maven Central)", path=True)
-    verbose: bool = setting(False, "show Spark's own warnings and errors")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        try:
-            "".encode(self.encoding)
-        except LookupError:
-            raise InputError(f'There is no text encoding "{self.encoding}". Try utf-8, cp1252 or utf-16.') from None
-        if not self.tables:
-            raise InputError("tables is empty. Name any of combined, profile, contextual, neighbor, content.")
-        paths = {spec.name: getattr(self, spec.name) for spec in fields(self) if spec.metadata["path"]}
-        paths |= {name: value for name, value in self.options.items() if name.rpartition(".")[2] in PATH_OPTIONS}
-        for name, path in paths.items():
-            if path == "":
-                raise InputError(f"{name} is empty. Give a path.")
-            if isinstance(path, str) and has_password(path):
-                raise InputError(
-                    f"The URL of {name} holds a password, which Spark would show. Give credentials as Spark settings."
-                )
-        if self.pairs:
-            self.refuse_selection_beside_pairs(sources=bool(self.sources), targets=bool(self.targets))
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""What the command and the Python call share: choosing the engine, reading, reporting and publishing."""

@@ -1,0 +1,63 @@
+"""The settings of a command or a call, beyond those of the method."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Literal
+
+from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.settings import Settings, Table, setting
+from hybridsim_spark.io.secrets import has_password
+
+PATH_OPTIONS = ("table", "examples", "model", "matrix")
+
+
+@dataclass(frozen=True)
+class CommandSettings(Settings):
+    """What to compute, from which files and into which folder."""
+
+    vertices: str | None = setting(None, "a file, folder, glob or table:NAME", path=True)
+    edges: str | None = setting(None, "the same; without edges, every score is the content score", path=True)
+    pairs: str | None = setting(None, "score just these src, dst pairs", path=True)
+    sources: str | None = setting(None, "only these ids as src", path=True)
+    targets: str | None = setting(None, "only these ids as dst", path=True)
+    similarities: str | None = setting(
+        None, "a table that is already computed, to cluster in place of the graph", path=True
+    )
+    tables: tuple[Table, ...] = setting(("combined",), "any of combined, profile, contextual, neighbor, content")
+    pair: Any = setting(None, "the two vertex ids to explain")
+    output: str | None = setting(None, "the folder to write to", path=True)
+    overwrite: bool = setting(False, "replace an earlier result")
+    index: bool = setting(False, "also write an index, for refreshes and queries")
+    previous: str | None = setting(
+        None, "an earlier indexed result, perhaps the output itself: compute only what differs", path=True
+    )
+    encoding: str = setting("utf-8", "of text files")
+    engine: Literal["auto", "embedded", "spark"] = setting("auto", "auto is embedded, unless something points to Spark")
+    master: str | None = setting(None, "Spark's master (else Spark's own, or all local cores)")
+    spark: dict[str, Any] = setting({}, "a Spark setting; repeat it for more")
+    jars: tuple[str, ...] = setting((), "the GraphFrames JARs on disk (else fetched from Maven Central)", path=True)
+    verbose: bool = setting(False, "show Spark's own warnings and errors")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise InputError(f'There is no text encoding "{self.encoding}". Try utf-8, cp1252 or utf-16.') from None
+        if not self.tables:
+            raise InputError("tables is empty. Name any of combined, profile, contextual, neighbor, content.")
+        for name, path in self.paths.items():
+            if path == "":
+                raise InputError(f"{name} is empty. Give a path.")
+            if has_password(path):
+                raise InputError(
+                    f"The URL of {name} holds a password, which Spark would show. Give credentials as Spark settings."
+                )
+        if self.pairs:
+            self.refuse_selection_beside_pairs(sources=bool(self.sources), targets=bool(self.targets))
+
+    @property
+    def paths(self) -> dict[str, str]:
+        """By setting or option, each that names a file or folder."""
+        given = {spec.name: getattr(self, spec.name) for spec in fields(self) if spec.metadata["path"]}
+        given |= {name: value for name, value in self.options.items() if name.rpartition(".")[2] in PATH_OPTIONS}
+        return {name: path for name, path in given.items() if isinstance(path, str)}

@@ -1,0 +1,67 @@
+"""What a stage is: a named function, the items that it is called on, and what it reads. Runners only carry it out."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from hybridsim_spark.core.arrays import Ints
+from hybridsim_spark.core.arrow import Batches, enlarged
+from hybridsim_spark.runtime.datasets import Dataset
+from hybridsim_spark.runtime.schemas import conformed
+from hybridsim_spark.runtime.storage import Part, StoredTable, parts_in
+
+
+class OwnBlock(NamedTuple):
+    """Among a stage's `reads`: the task for a block of rows reads only those rows of this table."""
+
+    table: StoredTable
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One task for each item: `function(item)` or, with `rows`, `function(item, batches that were shuffled to it)`.
+
+    The items of a dataset are its partitions, each as batches. A task may read the stored tables that its own item
+    holds, and those that `reads` holds: anywhere in them, unless they are marked as `OwnBlock`.
+    """
+
+    name: str
+    function: Callable[..., Any]
+    items: Sequence[Any] | Dataset
+    reads: Sequence[Any] = ()
+    rows: Sequence["Shuffle"] = ()  # all of one schema
+
+    @cached_property
+    def shared_parts(self) -> set[Part]:
+        """Those that any task may read."""
+        return parts_in([holder for holder in self.reads if not isinstance(holder, OwnBlock)])
+
+    def own_parts(self, item: Any) -> set[Part]:
+        tables = (holder.table for holder in self.reads if isinstance(holder, OwnBlock))
+        return parts_in(item) | {table.parts[index] for table in tables for index in table.touched_by(item)}
+
+
+@dataclass(frozen=True)
+class Shuffle:
+    """A stage that yields batches of `schema` with one more column, `key`: the index of the item that a row is for.
+
+    It runs when a later stage takes its rows, which arrive in no fixed order.
+    """
+
+    stage: Stage
+    schema: pa.Schema
+
+
+def sorted_by_key(batches: Batches, schema: pa.Schema, size_bytes: int) -> Iterator[tuple[Ints, pa.RecordBatch]]:
+    """Collect a shuffle's output into batches of about that size. Yield their ascending keys, and their rows."""
+    keyed = pa.schema([("key", pa.int32()), *schema])
+    for batch in enlarged((conformed(batch, keyed) for batch in batches), size_bytes):
+        keys, rows = batch["key"].to_numpy(), batch.select(schema.names)
+        if (keys[1:] < keys[:-1]).any():
+            order = np.argsort(keys.astype(np.uint16) if keys.max() < 2**16 else keys, kind="stable")  # a radix sort
+            keys, rows = keys[order], rows.take(order)
+        yield keys, rows
