@@ -16,13 +16,13 @@ from hybridsim_spark.core.arrow import Batches
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.runtime.datasets import ArrowDataset, Dataset
 from hybridsim_spark.runtime.locations import Location
-from hybridsim_spark.runtime.stages import Shuffle, Stage
+from hybridsim_spark.runtime.stages import Items, Reads, Shuffle, Shuffles, Stage
 from hybridsim_spark.runtime.storage import Part, StoredTable, parts_in
 
 log = logging.getLogger(__name__)
 
 R = TypeVar("R")
-Items = Sequence[Any] | Dataset
+Yielding = Callable[..., Batches]
 
 
 class Runner(AbstractContextManager["Runner"]):
@@ -43,13 +43,7 @@ class Runner(AbstractContextManager["Runner"]):
     # Stages
 
     def map(
-        self,
-        name: str,
-        function: Callable[..., R],
-        items: Items,
-        *,
-        reads: Sequence[Any] = (),
-        rows: Sequence[Shuffle] = (),
+        self, name: str, function: Callable[..., R], items: Items, *, reads: Reads = (), rows: Shuffles = ()
     ) -> list[R]:
         """Run a stage now, and return the result of each task. Results must be small."""
         return self._run(Stage(name, function, items, reads, rows))
@@ -59,27 +53,13 @@ class Runner(AbstractContextManager["Runner"]):
         return self.map(name, lambda _: function(*arguments), [None], reads=[function, *arguments])[0]
 
     def shuffle(
-        self,
-        name: str,
-        function: Callable[..., Batches],
-        items: Items,
-        schema: pa.Schema,
-        *,
-        reads: Sequence[Any] = (),
-        rows: Sequence[Shuffle] = (),
+        self, name: str, function: Yielding, items: Items, schema: pa.Schema, *, reads: Reads = (), rows: Shuffles = ()
     ) -> Shuffle:
         """A stage whose rows go to the tasks of a later one."""
         return Shuffle(Stage(name, function, items, reads, rows), schema)
 
     def stream(
-        self,
-        name: str,
-        function: Callable[..., Batches],
-        items: Items,
-        schema: pa.Schema,
-        *,
-        reads: Sequence[Any] = (),
-        rows: Sequence[Shuffle] = (),
+        self, name: str, function: Yielding, items: Items, schema: pa.Schema, *, reads: Reads = (), rows: Shuffles = ()
     ) -> Dataset:
         """A stage whose rows are a dataset, and which runs each time that this is read."""
         return self._stream(Stage(name, function, items, reads, rows), schema)

@@ -14,6 +14,10 @@ from hybridsim_spark.runtime.datasets import Dataset
 from hybridsim_spark.runtime.schemas import conformed
 from hybridsim_spark.runtime.storage import Part, StoredTable, parts_in
 
+Items = Sequence[Any] | Dataset
+Reads = Sequence[Any]  # stored tables, objects that hold some, or OwnBlocks
+Shuffles = Sequence["Shuffle"]
+
 
 class OwnBlock(NamedTuple):
     """Among a stage's `reads`: the task for a block of rows reads only those rows of this table."""
@@ -31,9 +35,9 @@ class Stage:
 
     name: str
     function: Callable[..., Any]
-    items: Sequence[Any] | Dataset
-    reads: Sequence[Any] = ()
-    rows: Sequence["Shuffle"] = ()  # all of one schema
+    items: Items
+    reads: Reads = ()
+    rows: Shuffles = ()  # all of one schema
 
     @cached_property
     def shared_parts(self) -> set[Part]:

@@ -8,8 +8,9 @@ from itertools import combinations_with_replacement
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark.core.arrays import Floats, Ints, groups, numbers_in, owners, spans
-from hybridsim_spark.measures.scorer import MATRIX_CELLS, Neighborhoods, Scorer
+from hybridsim_spark.core.arrays import Floats, Ints, groups, numbers_in
+from hybridsim_spark.measures.pairwise import Pairwise
+from hybridsim_spark.measures.scorer import Scorer
 from hybridsim_spark.runtime.blocks import ranges, task_count, triangle_side
 from hybridsim_spark.runtime.runner import Runner
 from hybridsim_spark.runtime.storage import Part, StoredTable
@@ -55,7 +56,7 @@ def _symmetric(scorer: Scorer, rows: np.ndarray) -> Floats:
     return np.block([[_symmetric(scorer, first), across], [across.T, _symmetric(scorer, second)]])
 
 
-class _Cached(Scorer):
+class _Cached(Pairwise):
     nanoseconds = LOOKUP_NANOSECONDS
 
     def __init__(self, inner: Scorer, span: int, tiles: dict[tuple[int, int], Part]) -> None:
@@ -72,19 +73,9 @@ class _Cached(Scorer):
                 scores[np.ix_(rows, columns)] = self._tile(i, j)[cells]
         return scores
 
-    def pair_means(self, queries: Ints, query_rows: Ints, targets: Neighborhoods, target_rows: Ints) -> Floats:
-        out = np.empty((2, len(query_rows)))
-        out[0] = self._lookup(queries[query_rows], targets.content[target_rows])
-        for pairs in spans(np.diff(targets.shares.indptr)[target_rows], MATRIX_CELLS):
-            shares = targets.shares[target_rows[pairs]]
-            rows = owners(shares.indptr)
-            scores = self._lookup(queries[query_rows[pairs]][rows], targets.content[shares.indices])
-            out[1, pairs] = np.bincount(rows, shares.data * scores, shares.shape[0])
-        return out
-
-    def _lookup(self, left: Ints, right: Ints) -> Floats:
-        scores, (i, rows), (j, columns) = np.empty(len(left)), np.divmod(left, self.span), np.divmod(right, self.span)
-        across = int(j.max(initial=0)) + 1
+    def paired(self, left: Ints, left_rows: Ints, right: Ints, right_rows: Ints) -> Floats:
+        (i, rows), (j, columns) = np.divmod(left[left_rows], self.span), np.divmod(right[right_rows], self.span)
+        scores, across = np.empty(len(rows)), int(j.max(initial=0)) + 1
         for tile, cells in groups(i * across + j):
             scores[cells] = self._tile(*divmod(tile, across))[rows[cells], columns[cells]]
         return scores
