@@ -69,7 +69,7 @@ class Bags:
             return self.lengths.astype(np.float64)
         return np.bincount(owners(self.rows.bounds), self.rows.values**2, len(self)).astype(np.float64, copy=False)
 
-    def matrix(self, width: int | None = None) -> sparse.csr_array:
+    def matrix(self) -> sparse.csr_array:
         bounds, columns, values = self.rows
         entries = values if self.weighted else np.ones(len(columns)), columns, bounds.astype(np.int32)
-        return sparse.csr_array(entries, (len(self), width or self.width))
+        return sparse.csr_array(entries, (len(self), self.width))

@@ -1,30 +1,29 @@
-"""How kernels are compiled, and where their machine code is kept.
+"""How kernels are compiled, and where their machine code is kept."""
 
-Numba keeps machine code beside a function's source file, and renews it only when that one file changes. So each
-kernel is given a copy of its file, in a folder named by the digest of all the sources that it may have inlined.
-That also serves a package in a zip or a read-only folder.
-"""
-
-import ast
 import hashlib
+import pickle
 import sys
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core import caching, compiler, serialize
 
 from hybridsim_spark.core.cache import cache_folder
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile on first use, and keep the machine code on disk where there is a place for it. Threads may share it."""
-    if copy := _source_copy(function.__module__):
-        function.__code__ = function.__code__.replace(co_filename=str(copy))
-    return numba.njit(cache=bool(copy), error_model="numpy", nogil=True, **options)(function)
+    compiled = numba.njit(error_model="numpy", nogil=True, **options)(function)
+    package = function.__module__.rpartition(".")[0]
+    if package and (folder := cache_folder()):
+        compiled._cache = _Cache(folder / "kernels" / _digest(package) / f"{function.__module__}.{function.__name__}")
+    return compiled
 
 
 def reassociating(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -42,46 +41,40 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @cache
-def _source_copy(module: str) -> Path | None:
-    folder = cache_folder()
-    if not folder or not _source(module):
-        return None
-    sources = [numba.__version__, *map(_source, sorted(_with_imports(module)))]
-    digest = hashlib.sha256("\0".join(sources).encode()).hexdigest()[:20]
-    copy = folder / "kernels" / digest / f"{module}.py"
-    with suppress(OSError):  # a full disk costs only the time to compile
-        if not copy.exists():
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            draft = copy.with_name(uuid.uuid4().hex)
-            draft.write_text(_source(module), "utf-8")
-            draft.replace(copy)
-        return copy
-    return None
+def _digest(package: str) -> str:
+    """Of the compiler, and of all the sources that a package's kernels may have inlined. They may lie in a zip."""
+    sources = [*sorted(files(package).iterdir(), key=str), files("hybridsim_spark.core") / "arrays.py"]
+    return _hashed(numba.__version__, sys.version, *(source.read_bytes() for source in sources if source.is_file()))
 
 
-def _with_imports(module: str) -> set[str]:
-    """A module, and those of its package that it imports, directly or not."""
-    package, found, waiting = module.partition(".")[0], set(), {module}
-    while waiting:
-        found.add(name := waiting.pop())
-        waiting |= {other for other in _imports(name) - found if other.partition(".")[0] == package}
-    return found
+def _hashed(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
 
 
-@cache
-def _imports(module: str) -> set[str]:
-    names = set()
-    for statement in ast.parse(_source(module)).body:
-        if isinstance(statement, ast.Import):
-            names |= {alias.name for alias in statement.names}
-        elif isinstance(statement, ast.ImportFrom):
-            members = (f"{statement.module}.{alias.name}" for alias in statement.names)
-            names |= {member if member in sys.modules else str(statement.module) for member in members}
-    return names & sys.modules.keys()
+class _Cache(caching.NullCache):
+    """One kernel's machine code, in a file for each signature and processor. A failure costs only the time to compile.
 
+    Numba's own cache misses a change to an inlined file, and raises on a full disk. It also numbers its files through
+    an index, so two processes that save at once can leave one signature with the other's code.
+    """
 
-@cache
-def _source(module: str) -> str:
-    """Empty for a module that has none, such as a notebook's."""
-    loader = getattr(sys.modules.get(module), "__loader__", None)
-    return (loader.get_source(module) or "") if loader and hasattr(loader, "get_source") else ""
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        try:
+            saved = pickle.loads((self.folder / _hashed(signature, context.codegen().magic_tuple())).read_bytes())
+        except (OSError, EOFError, pickle.UnpicklingError):
+            return None
+        return compiler.CompileResult._rebuild(context, *saved)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        draft = self.folder / uuid.uuid4().hex
+        with suppress(OSError):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            try:
+                draft.write_bytes(serialize.dumps(compiled._reduce()))
+                draft.replace(self.folder / _hashed(signature, compiled.codegen.magic_tuple()))
+            finally:
+                draft.unlink(missing_ok=True)

@@ -58,12 +58,8 @@ def ratio_strips(queries: Bags, targets: Bags, tiling: Tiling, dtype: type) -> I
 
 def pair_means(queries: Bags, query_rows: Ints, content: Bags, shares: SparseRows, targets: Ints) -> Floats:
     """For pairs that are sorted by target, return their ratios and the means over the targets' neighbours."""
-    table = LaneTable.empty(queries, content, max(TABLE_LINES, content.lengths.max(initial=0)), NARROW, np.float64)
-    out = np.zeros((2, len(targets)))
-    _score_pairs(
-        queries.rows, queries.squares, query_rows, content.rows, content.squares, shares, targets, RATIO, table, *out
-    )
-    return out
+    room = LaneTable.empty(queries, content, max(TABLE_LINES, content.lengths.max(initial=0)), NARROW, np.float64)
+    return _score_pairs(queries.rows, queries.squares, query_rows, content.rows, content.squares, shares, targets, room)
 
 
 def _tables(bags: Bags, chunks: list[slice], others: Bags, dtype: type) -> Iterator[LaneTable]:
@@ -157,14 +153,11 @@ def _score_pairs(
     squares: Floats,
     neighbours: SparseRows,
     targets: Ints,
-    kind: int,
     loaded: LaneTable,
-    own: Floats,
-    means: Floats,
-) -> None:
+) -> Floats:
     """Load each target with its neighbours once, for all the queries that are paired with it."""
     members, shares, scores = np.empty(NARROW, np.int32), np.zeros(NARROW), np.empty(NARROW)
-    start = 0
+    out, start = np.zeros((2, len(targets))), 0
     while start < len(targets):
         target, stop = targets[start], start
         while stop < len(targets) and targets[stop] == target:
@@ -187,15 +180,16 @@ def _score_pairs(
                 prefetch(query_squares, query_rows[min(pair + AHEAD, len(query_rows) - 1)])
                 _prefetch_row(queries, query_rows[min(pair + AHEAD // 4, len(query_rows) - 1)])
                 row = query_rows[pair]
-                store(scores, 0, _score_narrow(queries, row, query_squares[row], loaded, kind))
+                store(scores, 0, _score_narrow(queries, row, query_squares[row], loaded, RATIO))
                 if first == itself:
-                    own[pair] = scores[0]
+                    out[0, pair] = scores[0]
                 mean = 0.0
                 for lane in range(count):
                     mean += scores[lane] * shares[lane]
-                means[pair] += mean
+                out[1, pair] += mean
             clear_rows(rows, members[:count], loaded)
         start = stop
+    return out
 
 
 @inlined

@@ -25,11 +25,8 @@ def extrapolate(steps: SparseRows, visits: Floats, pace: float, before: Floats) 
 def hops(links: SparseRows, starts: Ints, unreachable: float) -> Floats:
     """Multi-source breadth-first search (Then et al., 2014). Return (starts, vertices) numbers of edges."""
     size = len(links.bounds) - 1
-    found, seen, arriving = (
-        np.full((size, len(starts)), unreachable),
-        np.zeros(size, np.int64),
-        np.zeros(size, np.int64),
-    )
+    found = np.full((size, len(starts)), unreachable)
+    seen, arriving = np.zeros(size, np.int64), np.zeros(size, np.int64)
     reached, count, level = np.empty(size + WIDTH, np.int32), len(starts), 0
     for bit, start in enumerate(starts):
         reached[bit] = start
