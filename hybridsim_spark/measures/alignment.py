@@ -16,8 +16,8 @@ from hybridsim_spark.core.arrays import Floats
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.settings import setting
 from hybridsim_spark.kernels.alignment import global_score
-from hybridsim_spark.measures.base import Cells, Form, Parsed, Statistics, lengths_of, objects, optional
-from hybridsim_spark.measures.scorer import Scorer
+from hybridsim_spark.measures.base import Cells, Form, Parsed, Statistics, lengths_of, optional
+from hybridsim_spark.measures.scorer import Scorer, objects
 from hybridsim_spark.measures.sequences import SequenceMeasure
 from hybridsim_spark.measures.weighted_sum import TermContents
 

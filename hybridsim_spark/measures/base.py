@@ -26,11 +26,12 @@ from hybridsim_spark.core.arrow import is_text
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.settings import Checked, setting
 from hybridsim_spark.graph.corpus import Corpus
-from hybridsim_spark.measures.scorer import Content, Scorer
+from hybridsim_spark.measures.scorer import Scorer
 from hybridsim_spark.runtime.storage import StoredTable
 
 LARGEST_NUMBER = 1e150  # whose square is still finite
-NULL_UNDER_DISTANCE = "is null, and a distance to nothing is not defined. Fill it in, or drop the vertex"
+
+Encoder = Callable[[pa.RecordBatch], pa.RecordBatch]
 
 
 class Form(enum.Enum):
@@ -110,6 +111,9 @@ class Cells:
         for row in np.flatnonzero(np.asarray(faulty))[:1]:
             raise InputError(f'The content of vertex "{self.ids[row]}" in {self.source.title} {fault}.')
 
+    def refuse_nulls(self, nulls: Flags | pa.Array) -> None:
+        self.refuse(nulls, "is null, and a distance to nothing is not defined. Fill it in, or drop the vertex")
+
     def refuse_entries(self, bounds: Ints, faulty: Flags, fault: str) -> None:
         """Like `refuse`, for the values of lists."""
         if faulty.any():
@@ -185,7 +189,7 @@ class Measure(Checked, ABC):
     def fit(self, survey: Survey, corpus: Corpus, earlier: Statistics | None) -> Statistics:
         """With `earlier` statistics, a content that was in that table must keep its scores."""
 
-    def encoder(self, statistics: Statistics) -> Callable[[pa.RecordBatch], pa.RecordBatch] | None:
+    def encoder(self, statistics: Statistics) -> Encoder | None:
         """Return the function that encodes parsed rows, or None if they serve as they are."""
         return None
 
@@ -232,11 +236,6 @@ class ByNumber(Measure):
 
     def parse(self, cells: Cells) -> Parsed:
         return Parsed(pa.record_batch({"number": cells.numbers}), np.ones(len(cells.numbers), np.int64))
-
-
-def objects(values: Sequence[Any]) -> Content:
-    """Pack Python values as they are."""
-    return np.fromiter(values, object, len(values))
 
 
 def optional(module: str, extra: str) -> ModuleType:

@@ -5,6 +5,7 @@ import pickle
 import sys
 import threading
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,21 +17,10 @@ from hybridsim_spark.core.arrays import Floats, Ints
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.settings import setting
 from hybridsim_spark.graph.corpus import Corpus
-from hybridsim_spark.measures.base import (
-    NULL_UNDER_DISTANCE,
-    Cells,
-    Form,
-    Measure,
-    Parsed,
-    Source,
-    Statistics,
-    Survey,
-    lengths_of,
-    objects,
-)
+from hybridsim_spark.measures.base import Cells, Form, Measure, Parsed, Source, Statistics, Survey, lengths_of
 from hybridsim_spark.measures.features import ml_as_lists
 from hybridsim_spark.measures.pairwise import Pairwise
-from hybridsim_spark.measures.scorer import Content, Scorer
+from hybridsim_spark.measures.scorer import Content, Scorer, objects
 from hybridsim_spark.runtime.storage import StoredTable
 
 SYMMETRY_SAMPLE = 4
@@ -93,7 +83,7 @@ class Custom(Measure):
         elif cells.source.form is Form.ML_VECTOR:
             values = ml_as_lists(values)
         if self.distance:
-            cells.refuse(values.is_null(), NULL_UNDER_DISTANCE)
+            cells.refuse_nulls(values.is_null())
         lengths = lengths_of(values)
         rows = pa.record_batch({"id": cells.ids, "value": values, "filled": (lengths > 0) | self.distance})
         return Parsed(rows, lengths, 4)
@@ -119,10 +109,9 @@ class _ThreadsOwn(threading.local):
     def __init__(self, pickled: bytes) -> None:
         self.pickled = pickled
 
-    def get(self) -> Any:
-        if not hasattr(self, "copy"):
-            self.copy = pickle.loads(self.pickled)
-        return self.copy
+    @cached_property
+    def copy(self) -> Any:
+        return pickle.loads(self.pickled)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _ThreadsOwn, (self.pickled,)
@@ -138,11 +127,7 @@ class _Batched(Scorer):
         self.limits = (0 if measure.as_similarity else -np.inf, 1 + 1e-9 if measure.as_distance else np.inf)
         self.nanoseconds = float(getattr(own, "nanoseconds", 1000))
         pickled = measure.own.data if isinstance(measure.own, Pickled) else _pickled_with_its_module(own)
-        self._own = _ThreadsOwn(pickled)
-
-    @property
-    def own(self) -> Any:
-        return self._own.get()
+        self.own = _ThreadsOwn(pickled)
 
     def pack(self, rows: pa.RecordBatch) -> Content:
         values = rows["value"].to_pylist()
@@ -175,7 +160,7 @@ class _Batched(Scorer):
         return scores
 
     def _scores(self, left: list[Any], right: list[Any]) -> Any:
-        return self.own.scores(left, right)
+        return self.own.copy.scores(left, right)
 
     def _checked(self, scores: Floats, left_ids: Any, right_ids: Any) -> Floats:
         (low, high), (first, second) = self.limits, np.broadcast_arrays(left_ids, right_ids)
@@ -194,12 +179,12 @@ class _Function(_Batched, Pairwise):
     def paired(self, left: Content, left_rows: Ints, right: Content, right_rows: Ints) -> Floats:
         scores, filled = np.zeros(len(left_rows)), left["filled"][left_rows] & right["filled"][right_rows]
         first, second = left_rows[filled], right_rows[filled]
-        found = np.array(list(map(self.own, left["value"][first], right["value"][second])), float)
+        found = np.array(list(map(self.own.copy, left["value"][first], right["value"][second])), float)
         scores[filled] = self._checked(found, left["id"][first], right["id"][second])
         return scores
 
     def _scores(self, left: list[Any], right: list[Any]) -> Any:
-        function = self.own
+        function = self.own.copy
         return [[function(a, b) for b in right] for a in left]
 
 

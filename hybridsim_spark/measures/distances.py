@@ -8,7 +8,7 @@ from hybridsim_spark.core.arrays import Floats, Ints, frozen, owners
 from hybridsim_spark.kernels import columnwise, overlap, paired
 from hybridsim_spark.kernels.bags import Bags, SparseRows
 from hybridsim_spark.measures.pairwise import Pairwise
-from hybridsim_spark.measures.products import OfProducts, VectorScorer, product_nanoseconds
+from hybridsim_spark.measures.products import OfProducts, VectorScorer
 from hybridsim_spark.measures.scorer import Content, Neighborhoods, Scorer, Space
 
 WIDE = 16  # columns, from which a matrix product is quicker than differences
@@ -17,14 +17,14 @@ WIDE = 16  # columns, from which a matrix product is quicker than differences
 def lp_distance(p: float, space: Space) -> Scorer:
     if p == 2 and (space.width >= WIDE or not space.dense):
         return WideEuclidean(space)
-    return SparseManhattan(space) if p == 1 and not space.dense else LpDistance(p, space)
+    return SparseManhattan(space) if p == 1 and not space.dense else LpDistance(space, p)
 
 
 class LpDistance(VectorScorer, Pairwise):
     distance = True
     best = 0.0
 
-    def __init__(self, p: float, space: Space) -> None:
+    def __init__(self, space: Space, p: float = 2) -> None:
         super().__init__(space)
         self.p = float(p)
         self.nanoseconds = 5 + space.entries * (
@@ -62,16 +62,12 @@ class _Expanded(LpDistance):
 class WideEuclidean(OfProducts, _Expanded):
     finish = _Expanded.finish
 
-    def __init__(self, space: Space) -> None:
-        super().__init__(2, space)
-        self.nanoseconds = product_nanoseconds(space)
-
 
 class SparseManhattan(_Expanded):
     """What two rows share is their histogram intersection."""
 
     def __init__(self, space: Space) -> None:
-        super().__init__(1, space)
+        super().__init__(space, 1)
         self.nanoseconds = 5 + space.entries / 4
 
     def matrix(self, left: Bags, right: Bags) -> Floats:

@@ -20,7 +20,7 @@ from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.measures import vocabulary
-from hybridsim_spark.measures.base import NULL_UNDER_DISTANCE, Cells, Form, Measure, Parsed, Source, Statistics, Survey
+from hybridsim_spark.measures.base import Cells, Encoder, Form, Measure, Parsed, Source, Statistics, Survey
 from hybridsim_spark.measures.integers import Expectation, meaning_of_lists
 from hybridsim_spark.measures.products import as_columns, rectangle
 from hybridsim_spark.measures.scorer import Space
@@ -75,6 +75,7 @@ class TokenMeasure(Measure):
     forms = frozenset(Form) - {Form.NONE, Form.RECORD, Form.OTHER}
     takes_dense: ClassVar[bool] = True  # or is a vector a bag of its positions?
     takes_weights: ClassVar[bool] = True
+    tf, idf, standardize = "raw", "none", False  # unless a subclass makes them options
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -88,7 +89,7 @@ class TokenMeasure(Measure):
     @property
     def expects(self) -> Expectation:
         """What choosing this measure says of a list of integers."""
-        return "either" if self.takes_weights else "tokens"
+        return "vector" if self.distance else "either" if self.takes_weights and self.idf == "none" else "tokens"
 
     def settled(self, source: Source, corpus: Corpus) -> "TokenMeasure":
         form = source.form
@@ -126,14 +127,17 @@ class TokenMeasure(Measure):
         )
         counts.sum_duplicates()
         counts.eliminate_zeros()
-        values = self.term_weights(counts, cells)
+        if self.tf in ("log", "sqrt"):
+            fault = "has a negative weight, which has no log or root. Use tf=raw"
+            cells.refuse_entries(counts.indptr, counts.data < 0, fault)
+        values = TF[self.tf](counts.data)
         found = {"tokens": tokens[counts.indices]} | ({"weights": values} if self.takes_weights else {})
         return Parsed(
             pa.record_batch({name: lists(counts.indptr, column) for name, column in found.items()}),
             np.diff(counts.indptr),
             12 if self.takes_weights else 4,
             widths,
-            vocabulary.tally(tokens, counts.indices, values if self.standardizes else None),
+            vocabulary.tally(tokens, counts.indices, values if self.standardize else None),
             {"negative": int((values < 0).sum()), "printed": self._printed_vectors(cells)},
         )
 
@@ -143,7 +147,7 @@ class TokenMeasure(Measure):
                 f"{survey.source.title} is text that holds lists of numbers, which would be compared as words. "
                 "Store it as an array of floats, or if they are tags, give the option separator."
             )
-        counted = survey.size - int(survey.sums.get("blank", 0) if self.standardizes else 0)
+        counted = survey.size - int(survey.sums.get("blank", 0) if self.standardize else 0)
         values = {
             "vertices": earlier.values["vertices"] if earlier else counted,
             "width": survey.width if self.dense or survey.vocabulary is None else len(survey.vocabulary),
@@ -154,10 +158,12 @@ class TokenMeasure(Measure):
         tables = {} if survey.vocabulary is None else {"vocabulary": survey.vocabulary}
         if earlier and self.reweighs:
             known = Weighting(self, earlier), Weighting(self, Statistics(values, tables))
-            tables = {
-                "vocabulary": StoredTable.of([corpus.runner.call("keep the weights", _with_kept_factors, *known)])
-            }
+            kept = corpus.runner.call("keep the weights", _with_kept_factors, *known)
+            tables = {"vocabulary": StoredTable.of([kept])}
         return Statistics(values, tables)
+
+    def encoder(self, statistics: Statistics) -> Encoder | None:
+        return Weighting(self, statistics) if statistics.tables else None
 
     def space(self, statistics: Statistics) -> Space:
         width, entries = statistics.values["width"], statistics.values["entries"]
@@ -177,18 +183,23 @@ class TokenMeasure(Measure):
 
     @property
     def reweighs(self) -> bool:
-        return False
+        return self.tf != "raw" or self.idf != "none" or self.standardize
 
     @property
     def standardizes(self) -> bool:
-        return False
-
-    def term_weights(self, counts: sparse.csr_array, cells: Cells) -> Floats:
-        return counts.data
+        return self.standardize
 
     def factors(self, vertices: int, tokens: pa.RecordBatch) -> Floats:
         """What each token's weight is multiplied by, from its tally."""
-        return np.ones(len(tokens))
+        holders = tokens["holders"].to_numpy()
+        factors = IDF[self.idf](vertices, holders)
+        if not self.standardize:
+            return factors
+        # The variance over all vertices, from that over the holders: the others have a 0 there.
+        others = holders * np.maximum(0, 1 - holders / vertices) * tokens["mean"].to_numpy() ** 2
+        deviations = np.sqrt((tokens["spread"].to_numpy() + others) / vertices)
+        varies = (deviations > 1e-14 * abs(tokens["mean"].to_numpy())) & (factors > 0)
+        return np.divide(1, deviations, out=np.zeros(len(holders)), where=varies)
 
     def _printed_vectors(self, cells: Cells) -> int:
         """Count the texts that are a vector, printed in any way. Whole, positive numbers may be ids."""
@@ -207,7 +218,7 @@ class TokenMeasure(Measure):
         elif form is Form.NUMBERS:
             column = as_vectors(cells.columns)
         if self.is_distance:
-            cells.refuse(column.is_null(), NULL_UNDER_DISTANCE)
+            cells.refuse_nulls(column.is_null())
         if form is Form.MAP:
             pairs = entries_of(column)
             keys, weights = pairs.flatten().flatten()
@@ -283,31 +294,6 @@ class WeightedMeasure(TokenMeasure):
 
     tf: Literal["raw", "log", "sqrt", "binary"] = setting("raw", "the weight of a token that occurs f times")
     idf: Literal["none", "log", "bm25"] = setting("none", "how much more a rare token weighs")
-
-    @property
-    def expects(self) -> Expectation:
-        return "vector" if self.distance else "either" if self.idf == "none" else "tokens"
-
-    @property
-    def reweighs(self) -> bool:
-        return self.tf != "raw" or self.idf != "none" or self.standardizes
-
-    def term_weights(self, counts: sparse.csr_array, cells: Cells) -> Floats:
-        if self.tf in ("log", "sqrt"):
-            fault = "has a negative weight, which has no log or root. Use tf=raw"
-            cells.refuse_entries(counts.indptr, counts.data < 0, fault)
-        return TF[self.tf](counts.data)
-
-    def factors(self, vertices: int, tokens: pa.RecordBatch) -> Floats:
-        holders = tokens["holders"].to_numpy()
-        factors = IDF[self.idf](vertices, holders)
-        if not self.standardizes:
-            return factors
-        # The variance over all vertices, from that over the holders: the others have a 0 there.
-        others = holders * np.maximum(0, 1 - holders / vertices) * tokens["mean"].to_numpy() ** 2
-        deviations = np.sqrt((tokens["spread"].to_numpy() + others) / vertices)
-        varies = (deviations > 1e-14 * abs(tokens["mean"].to_numpy())) & (factors > 0)
-        return np.divide(1, deviations, out=np.zeros(len(holders)), where=varies)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Taking a measure through its steps, from the vertex table to stored, encoded content."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from itertools import pairwise
@@ -17,7 +16,7 @@ from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.graph.edges import Edges, edge_blocks
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.measures import vocabulary
-from hybridsim_spark.measures.base import Cells, Measure, Parsed, Source, Statistics, Survey, lengths_of
+from hybridsim_spark.measures.base import Cells, Encoder, Measure, Parsed, Source, Statistics, Survey, lengths_of
 from hybridsim_spark.measures.pairwise import Nearness, Remoteness
 from hybridsim_spark.measures.scorer import Scorer
 from hybridsim_spark.runtime.blocks import sort_tasks
@@ -80,10 +79,8 @@ def fit(given: Measure, source: Source, corpus: Corpus, earlier: Fitted | None =
     with_frames = replace(measure, **frames) if frames else measure
     statistics, rows = with_frames.fit(survey, corpus, earlier.statistics if earlier else None), survey.rows
     if encoder := measure.encoder(statistics):
-        parts = corpus.runner.map(
-            "encode the content", partial(_encode, encoder), survey.rows.parts, reads=[statistics]
-        )
-        rows = StoredTable.of(parts)
+        encode = partial(_encode, encoder)
+        rows = StoredTable.of(corpus.runner.map("encode the content", encode, rows.parts, reads=[statistics]))
         corpus.runner.drop(survey.rows)
     return Fitted(measure, source, statistics, rows, survey.empty, width=survey.width)
 
@@ -177,10 +174,10 @@ def _survey(measure: Measure, source: Source, corpus: Corpus) -> Survey:
     )
 
 
-def _encode(encoder: Callable[[pa.RecordBatch], pa.RecordBatch], parsed: Part) -> Part:
+def _encode(encoder: Encoder, parsed: Part) -> Part:
     return Part.write(_encoded(encoder, parsed.read()))
 
 
-def _encoded(encoder: Callable[[pa.RecordBatch], pa.RecordBatch], parsed: pa.RecordBatch) -> pa.RecordBatch:
+def _encoded(encoder: Encoder, parsed: pa.RecordBatch) -> pa.RecordBatch:
     rows = encoder(parsed)
     return rows.append_column("blank", parsed["blank"]) if "blank" in parsed.schema.names else rows

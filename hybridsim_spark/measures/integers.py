@@ -1,6 +1,5 @@
 """Whether a column's lists of integers are token ids or vectors."""
 
-from collections import Counter
 from typing import Literal
 
 import numpy as np
@@ -36,15 +35,15 @@ def _decide(vertices: Vertices, name: str, expects: Expectation) -> Meaning | No
     """The lengths of all lists count, and the values of evenly spaced ones."""
     alias = vertices.alias_of(name)
     lengths = np.concatenate([lengths_of(batch[alias]) for batch in vertices.rows.batches()])
-    counts = Counter(dict(zip(*np.unique(lengths[lengths > 0], return_counts=True), strict=True)))
-    width, count = max(counts.items(), key=lambda item: item[1], default=(0, 0))
-    if not count or count < NEARLY_ALL * counts.total():
+    counts = np.bincount(lengths[lengths > 0], minlength=1)
+    width, count = counts.argmax(), counts.max()
+    if not count or count < NEARLY_ALL * counts.sum():
         return "tokens"
     numbers = np.flatnonzero(lengths[vertices.order.column("place")] == width)
     values = vertices.columns(numbers[:: 1 + count * width // SAMPLED_VALUES], [name])[0].flatten()
     rows = values.fill_null(0).to_numpy().reshape(-1, width).astype(np.int64)
     meaning = meaning_of_rows(rows, expects, is_bytes=values.type == pa.int8())
-    if count < counts.total() and meaning is None:
+    if count < counts.sum() and meaning is None:
         return "tokens"
     return meaning  # vectors of which a few are longer or shorter are then refused as such
 

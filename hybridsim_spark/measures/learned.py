@@ -17,21 +17,11 @@ from hybridsim_spark.core.settings import setting
 from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.graph.joining import ends_of
 from hybridsim_spark.kernels import columnwise, paired
-from hybridsim_spark.measures.base import (
-    NULL_UNDER_DISTANCE,
-    Cells,
-    Form,
-    Parsed,
-    Source,
-    Statistics,
-    Survey,
-    lengths_of,
-)
-from hybridsim_spark.measures.products import rectangle
-from hybridsim_spark.measures.records import RECORD_FORMS, ColumnMeasure, RecordScorer, as_records, numbers_of
+from hybridsim_spark.measures.base import Cells, Encoder, Form, Parsed, Source, Statistics, Survey, lengths_of
+from hybridsim_spark.measures.products import as_records, rectangle
+from hybridsim_spark.measures.records import RECORD_FORMS, ColumnMeasure, RecordScorer, numbers_of
 from hybridsim_spark.measures.scorer import Scorer
 from hybridsim_spark.measures.stored import pair_table
-from hybridsim_spark.measures.vectors import Encoder
 from hybridsim_spark.measures.weighted_sum import TermContents
 from hybridsim_spark.runtime.storage import StoredTable
 
@@ -67,7 +57,7 @@ class Learned(ColumnMeasure):
         else:
             codes, numbers = self.split(cells)
             column = as_records(numbers=numbers)["numbers"]
-        cells.refuse(np.asarray(column.is_null()) | (codes == 0).any(axis=1), NULL_UNDER_DISTANCE)
+        cells.refuse_nulls(np.asarray(column.is_null()) | (codes == 0).any(axis=1))
         widths, values = lengths_of(column), numbers_of(column.flatten())
         cells.require_finite(offsets(widths), values)
         rows = as_records(codes=codes).append_column("numbers", lists(offsets(widths), values))
@@ -128,34 +118,23 @@ def _learn(parsed: StoredTable, features: list[dict[str, Any]], given: StoredTab
     examples = _sample(given, max(1000, SAMPLE_CELLS // len(features)), seed)
     first, second = (parsed.take(examples[end].to_numpy()) for end in ("src", "dst"))
     count = sum(feature["kind"] == "category" for feature in features)
-    differences = np.column_stack(
-        [
-            examples["wanted"].to_numpy(),
-            rectangle(first["codes"], count) != rectangle(second["codes"], count),
-            abs(np.subtract(*(rectangle(side["numbers"], len(features) - count) for side in (first, second)))),
-        ]
-    )
+    unequal = rectangle(first["codes"], count) != rectangle(second["codes"], count)
+    gaps = abs(np.subtract(*(rectangle(side["numbers"], len(features) - count) for side in (first, second))))
     filled = np.asarray(first["codes"].is_valid()) & np.asarray(second["codes"].is_valid())
-    return _train(differences[filled], features)
+    return _train(np.hstack([unequal, gaps])[filled], examples["wanted"].to_numpy()[filled], features)
 
 
-def _train(examples: Floats, features: list[dict[str, Any]]) -> dict[str, Any]:
+def _train(differences: Floats, wanted: Floats, features: list[dict[str, Any]]) -> dict[str, Any]:
     """Measure the error with a fifth of the examples held out, then fit to all of them."""
-    wanted, differences = examples[:, 0], examples[:, 1:]
     if len(set(wanted)) < 2:
         raise InputError(ONE_KIND)
     held = np.arange(len(wanted)) % HELD_OUT == HELD_OUT - 1
     weights, intercept = _least_squares(differences[~held], wanted[~held])
     misses = np.clip(differences[held] @ weights + intercept, 0, 1) - wanted[held]
-    error = (
-        {
-            "examples": len(misses),
-            "rmse": float(np.mean(misses**2) ** 0.5),
-            "misjudged": float(np.mean(abs(misses) > 0.5)),
-        }
-        if len(misses)
-        else None
-    )
+    error = None
+    if len(misses):
+        rmse, misjudged = np.mean(misses**2) ** 0.5, np.mean(abs(misses) > 0.5)
+        error = {"examples": len(misses), "rmse": float(rmse), "misjudged": float(misjudged)}
     weights, intercept = _least_squares(differences, wanted)
     return {
         "format_version": MODEL_VERSION,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
 from typing import Literal
 
@@ -15,7 +15,7 @@ from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.settings import setting
 from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.kernels.products import Matrix
-from hybridsim_spark.measures.base import Statistics, Survey
+from hybridsim_spark.measures.base import Encoder, Statistics, Survey
 from hybridsim_spark.measures.distances import lp_distance
 from hybridsim_spark.measures.features import WeightedMeasure, Weighting
 from hybridsim_spark.measures.integers import Expectation
@@ -98,9 +98,9 @@ class Lsa(WeightedMeasure):
         basis, notes = corpus.runner.call("find the topics", _topics, *given)
         return Statistics(weights.values | notes, weights.tables | {"basis": basis.table}, notes)
 
-    def encoder(self, statistics: Statistics) -> "_Projection":
+    def encoder(self, statistics: Statistics) -> Encoder:
         basis = Basis(statistics.tables["basis"], statistics.values["dimensions"])
-        return _Projection(Weighting(self, statistics), basis, unit=not self.is_distance)
+        return partial(_projected, Weighting(self, statistics), basis, not self.is_distance)
 
     def scorer(self, statistics: Statistics) -> Scorer:
         width = statistics.values["dimensions"]
@@ -129,12 +129,6 @@ def _exact_svd(rows: Matrix, rank: int) -> tuple[Floats, Floats]:
         return svds(rows, rank, v0=np.random.default_rng(0).standard_normal(min(rows.shape)))[1:]
 
 
-@dataclass(frozen=True)
-class _Projection:
-    weighting: Weighting
-    basis: Basis
-    unit: bool
-
-    def __call__(self, parsed: pa.RecordBatch) -> pa.RecordBatch:
-        reduced = self.basis.project(self.weighting.matrix(parsed), noise=1e-9)
-        return scaled_columns(reduced, inverse_roots(squares_of(reduced))) if self.unit else as_columns(reduced)
+def _projected(weighting: Weighting, basis: Basis, unit: bool, parsed: pa.RecordBatch) -> pa.RecordBatch:
+    reduced = basis.project(weighting.matrix(parsed), noise=1e-9)
+    return scaled_columns(reduced, inverse_roots(squares_of(reduced))) if unit else as_columns(reduced)

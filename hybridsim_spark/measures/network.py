@@ -19,10 +19,10 @@ from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.kernels import traversal
 from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.kernels.lanes import WIDTH, aligned_zeros
-from hybridsim_spark.measures.base import ByNumber, Cells, Form, Measure, Parsed, Statistics, Survey
+from hybridsim_spark.measures.base import ByNumber, Cells, Encoder, Form, Measure, Parsed, Statistics, Survey
 from hybridsim_spark.measures.pairwise import Pairwise
 from hybridsim_spark.measures.scorer import Scorer
-from hybridsim_spark.measures.vectors import Encoder, TfIdf
+from hybridsim_spark.measures.vectors import TfIdf
 from hybridsim_spark.runtime.storage import StoredTable
 
 log = logging.getLogger(__name__)

@@ -1,4 +1,4 @@
-"""Scorers of listed pairs, whose neighbourhood means then take no Python loop."""
+"""Scorers of listed pairs, whose neighbourhood means then take no Python loop; and those that convert a score."""
 
 from abc import abstractmethod
 
@@ -8,7 +8,7 @@ import pyarrow as pa
 from hybridsim_spark.core.arrays import Floats, Ints, frozen, owners, spans
 from hybridsim_spark.kernels.averaging import ROUNDING
 from hybridsim_spark.kernels.products import Matrix
-from hybridsim_spark.measures.scorer import Content, Converted, Neighborhoods, Scorer
+from hybridsim_spark.measures.scorer import Content, Neighborhoods, Scorer
 from hybridsim_spark.measures.weighted_sum import TermContents
 
 LISTED_SCORES = 1 << 18  # how many one call of `paired` should make
@@ -30,7 +30,18 @@ class Pairwise(Scorer):
         return out
 
 
-class Nearness(Converted, Pairwise):
+class _Converted(Scorer):
+    """A distance as a similarity, or a similarity as a distance."""
+
+    def __init__(self, inner: Scorer) -> None:
+        self.inner, self.distance = inner, not inner.distance
+        self.best, self.fractions = 0.0 if self.distance else 1.0, not self.distance
+        self.nanoseconds, self.by_rows = inner.nanoseconds + 5, inner.by_rows
+        self.spaces, self.components = inner.spaces, inner.components
+        self.reproducible, self.holds_gil = inner.reproducible, inner.holds_gil
+
+
+class Nearness(_Converted, Pairwise):
     """A distance d as 1 / (1 + d), or as 0 where either row is marked in a column `blank`."""
 
     float32_error = (2 * ROUNDING, float(np.finfo(np.float32).tiny))  # strips are rounded from float64
@@ -40,7 +51,7 @@ class Nearness(Converted, Pairwise):
         return TermContents([self.inner.pack(rows), ~blank])
 
     def matrix(self, left: TermContents, right: TermContents) -> Floats:
-        scores = super().matrix(left.parts[0], right.parts[0])
+        scores = 1 / (1 + self.inner.matrix(left.parts[0], right.parts[0]))
         scores[~left.parts[1]] = scores[:, ~right.parts[1]] = 0
         return scores
 
@@ -57,8 +68,17 @@ class Nearness(Converted, Pairwise):
         return way.pair_means(self, queries, query_rows, targets, target_rows)
 
 
-class Remoteness(Converted):
+class Remoteness(_Converted):
     """A similarity s as the distance 1 − s."""
+
+    def pack(self, rows: pa.RecordBatch) -> Content:
+        return self.inner.pack(rows)
+
+    def matrix(self, left: Content, right: Content) -> Floats:
+        return np.maximum(1 - self.inner.matrix(left, right), 0)
+
+    def vectors(self, content: Content, *, unit: bool = True) -> list[Matrix]:
+        return self.inner.vectors(content, unit=unit)
 
     def pair_means(self, queries: Content, query_rows: Ints, targets: Neighborhoods, target_rows: Ints) -> Floats:
         own, mean = self.inner.pair_means(queries, query_rows, targets, target_rows)

@@ -21,8 +21,9 @@ from hybridsim_spark.kernels.tiling import Tiling
 from hybridsim_spark.measures.scorer import Content, Neighborhoods, Scorer, Space
 
 
-def squares_of(rows: Matrix) -> Floats:
-    return Bags.of(rows).squares if sparse.issparse(rows) else np.einsum("ij,ij->i", rows, rows, dtype=np.float64)
+def squares_of(rows: Matrix | Bags) -> Floats:
+    rows = Bags.of(rows) if sparse.issparse(rows) else rows
+    return rows.squares if isinstance(rows, Bags) else np.einsum("ij,ij->i", rows, rows, dtype=np.float64)
 
 
 def inverse_roots(squares: Floats) -> Floats:
@@ -42,10 +43,17 @@ def unit_rows(rows: Matrix) -> Matrix:
     return scaled(rows, inverse_roots(squares_of(rows)))
 
 
+def as_records(**matrices: np.ndarray) -> pa.RecordBatch:
+    """A list column for each matrix."""
+    return pa.record_batch(
+        {name: lists(np.arange(len(rows) + 1) * rows.shape[1], rows.ravel()) for name, rows in matrices.items()}
+    )
+
+
 def as_columns(rows: Matrix, *, weighted: bool = True) -> pa.RecordBatch:
     """The encoded form of vectors: `weights`, and if they are sparse, `tokens`. A set has no weights."""
     if not sparse.issparse(rows):
-        return pa.record_batch({"weights": lists(np.arange(len(rows) + 1) * rows.shape[1], rows.ravel())})
+        return as_records(weights=rows)
     columns = {"tokens": rows.indices.astype(np.int32, copy=False)} | ({"weights": rows.data} if weighted else {})
     return pa.record_batch({name: lists(rows.indptr, values) for name, values in columns.items()})
 
@@ -65,6 +73,7 @@ class VectorScorer(Scorer):
 
     def __init__(self, space: Space) -> None:
         self.space, self.spaces = space, (space,)
+        self.nanoseconds = 0.8 + space.entries / 40  # for the bare product of two bags
 
     def pack(self, rows: pa.RecordBatch) -> Content:
         if self.space.dense:
@@ -84,10 +93,6 @@ class SetRatio(VectorScorer):
     best = 1.0
     fractions = True
     float32_error = (16 * ROUNDING, 0.0)  # the counts are exact
-
-    def __init__(self, space: Space) -> None:
-        super().__init__(space)
-        self.nanoseconds = 0.8 + space.entries / 40
 
     def matrix(self, left: Bags, right: Bags) -> Floats:
         return overlap.matrix(left, right, overlap.RATIO)
@@ -109,7 +114,6 @@ class SparseProduct(VectorScorer):
         super().__init__(space)
         error, self.fractions = math.expm1(2 * (longest + 8) * ROUNDING), not signed
         self.float32_error = (0.0, error) if signed else (error, 0.0)
-        self.nanoseconds = 0.8 + space.entries / 40
 
     def matrix(self, left: Bags, right: Bags) -> Floats:
         return overlap.matrix(left, right, overlap.PRODUCT)
@@ -185,39 +189,31 @@ class OfProducts(VectorScorer):
 
     reproducible = False
 
+    def __init__(self, space: Space) -> None:
+        super().__init__(space)
+        self.nanoseconds = 3 + space.entries / (25 if space.dense else 20)
+
     @abstractmethod
     def finish(self, dots: Floats, left: Content, right: Content, squares: tuple[Floats, Floats]) -> None:
         """Turn the products of all pairs into their scores, in place. There may be spare columns."""
 
     def matrix(self, left: Content, right: Content) -> Floats:
         dots = overlap.matrix(left, right, overlap.PRODUCT) if isinstance(left, Bags) else left @ right.T
-        self.finish(dots, left, right, (_squares(left), _squares(right)))
+        self.finish(dots, left, right, (squares_of(left), squares_of(right)))
         return dots
 
     def strips(self, queries: Content, targets: Content, tiling: Tiling, dtype: type) -> Iterator[Floats]:
-        near, far = _squares(queries), _squares(targets)
+        near, far = squares_of(queries), squares_of(targets)
         asked, others = (side.matrix() if isinstance(side, Bags) else side for side in (queries, targets))
         for (chunk, span), dots in zip(tiling.strips(), products.strips(asked, others, tiling, dtype), strict=True):
             self.finish(dots, targets[span], queries[chunk], (far[span], near[chunk]))
             yield dots
 
 
-def _squares(content: Content) -> Floats:
-    return content.squares if isinstance(content, Bags) else squares_of(content)
-
-
-def product_nanoseconds(space: Space) -> float:
-    return 3 + space.entries / (25 if space.dense else 20)
-
-
 class WeightedRatio(OfProducts):
     """Tanimoto: x·y / (x·x + y·y − x·y)."""
 
     best = 1.0
-
-    def __init__(self, space: Space) -> None:
-        super().__init__(space)
-        self.nanoseconds = product_nanoseconds(space)
 
     def finish(self, dots: Floats, left: Content, right: Content, squares: tuple[Floats, Floats]) -> None:
         columnwise.as_ratios(dots, *squares)

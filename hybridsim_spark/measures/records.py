@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hybridsim_spark.core.arrays import Floats, Ints, frozen, positions_in
-from hybridsim_spark.core.arrow import is_text, lists
+from hybridsim_spark.core.arrow import is_text
 from hybridsim_spark.core.columns import find, plain
 from hybridsim_spark.core.hashing import hashed
 from hybridsim_spark.core.settings import setting
@@ -19,7 +19,7 @@ from hybridsim_spark.kernels import columnwise, paired
 from hybridsim_spark.measures import vocabulary
 from hybridsim_spark.measures.base import Cells, Form, Measure, Parsed, Source, Statistics, Survey, is_number
 from hybridsim_spark.measures.pairwise import Pairwise
-from hybridsim_spark.measures.products import rectangle
+from hybridsim_spark.measures.products import as_records, rectangle
 from hybridsim_spark.measures.scorer import Scorer
 from hybridsim_spark.measures.text import normalized
 from hybridsim_spark.measures.weighted_sum import TermContents
@@ -48,13 +48,6 @@ def numbers_of(column: pa.Array) -> Floats:
     if pa.types.is_date(column.type):
         return numbers_of(column.cast(pa.date32()).cast(pa.int32()))
     return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-
-
-def as_records(**matrices: np.ndarray) -> pa.RecordBatch:
-    """A list column for each matrix."""
-    return pa.record_batch(
-        {name: lists(np.arange(len(rows) + 1) * rows.shape[1], rows.ravel()) for name, rows in matrices.items()}
-    )
 
 
 @dataclass(frozen=True)
@@ -99,10 +92,13 @@ class _Matches(_Columns):
     """
 
     forms = RECORD_FORMS
+    categorical, squared = "matching", False  # a subclass sets them, or makes them options
 
     def worth(self, shares: Floats) -> Floats:
         """What a match counts, on values with these shares of their column."""
-        return np.ones_like(shares)
+        if self.categorical == "matching":
+            return np.ones_like(shares)
+        return shares**-2.0 if self.categorical == "iof" else 1 - shares ** (2 if self.squared else 1)
 
     def parse(self, cells: Cells) -> Parsed:
         codes, numbers = self.split(cells)
@@ -119,9 +115,8 @@ class _Matches(_Columns):
     def fit(self, survey: Survey, corpus: Corpus, earlier: Statistics | None) -> Statistics:
         assert survey.vocabulary is not None
         if earlier:
-            kept = corpus.runner.call(
-                "keep the shares", _with_kept_holders, earlier.tables["values"], survey.vocabulary
-            )
+            tables = earlier.tables["values"], survey.vocabulary
+            kept = corpus.runner.call("keep the shares", _with_kept_holders, *tables)
             return Statistics(earlier.values, {"values": StoredTable.of([kept])})
         names, count = survey.source.names, len(self.categories)
         found = corpus.runner.call("describe the columns", _described, survey.vocabulary, len(names))
@@ -225,12 +220,6 @@ class _Agreement(RecordScorer):
         return scores
 
 
-def _worth(kind: str, squared: bool, shares: Floats) -> Floats:
-    if kind == "matching":
-        return np.ones_like(shares)
-    return shares**-2.0 if kind == "iof" else 1 - shares ** (2 if squared else 1)
-
-
 @dataclass(frozen=True)
 class Matching(_Matches):
     """The number of columns with equal values."""
@@ -258,8 +247,7 @@ class Matching(_Matches):
 class Iof(Matching):
     """Inverse occurrence frequency: a match on a value with the share p counts 1 / p²."""
 
-    def worth(self, shares: Floats) -> Floats:
-        return _worth("iof", False, shares)
+    categorical = "iof"
 
 
 @dataclass(frozen=True)
@@ -268,8 +256,7 @@ class Goodall(Matching):
 
     squared: bool = setting(False, "count 1 − p² instead")
 
-    def worth(self, shares: Floats) -> Floats:
-        return _worth("goodall", self.squared, shares)
+    categorical = "goodall"
 
 
 @dataclass(frozen=True)
@@ -281,9 +268,6 @@ class Mixed(_Matches, ColumnMeasure):
     categorical_weight: float | None = setting(
         None, "the categorical part's weight (else its share of the columns)", within=(0, 1)
     )
-
-    def worth(self, shares: Floats) -> Floats:
-        return _worth(self.categorical, self.squared, shares)
 
     def scorer(self, statistics: Statistics) -> Scorer:
         count, largest = len(self.categories), sum(statistics.values["largest"])

@@ -1,7 +1,7 @@
 """What the engine needs of a fitted measure: scores for blocks of packed content."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
@@ -21,6 +21,11 @@ from hybridsim_spark.runtime.storage import StoredTable
 Content = Any
 
 MATRIX_CELLS = 1 << 22  # how many scores one call of `matrix` should make
+
+
+def objects(values: Sequence[Any]) -> Content:
+    """Pack Python values as they are."""
+    return np.fromiter(values, object, len(values))
 
 
 @dataclass(frozen=True)
@@ -121,24 +126,3 @@ class Scorer(ABC):
                 # Not by BLAS, whose order of addition depends on how many pairs are scored together.
                 out[:, pairs] = scores[0], np.cumsum(shares.data[entries, None] * scores[1:], axis=0)[-1:].sum(axis=0)
         return out
-
-
-class Converted(Scorer):
-    """A distance d as the similarity 1 / (1 + d), or a similarity s as the distance 1 − s."""
-
-    def __init__(self, inner: Scorer) -> None:
-        self.inner, self.distance = inner, not inner.distance
-        self.best, self.fractions = 0.0 if self.distance else 1.0, not self.distance
-        self.nanoseconds, self.by_rows = inner.nanoseconds + 5, inner.by_rows
-        self.spaces, self.components = inner.spaces, inner.components
-        self.reproducible, self.holds_gil = inner.reproducible, inner.holds_gil
-
-    def pack(self, rows: pa.RecordBatch) -> Content:
-        return self.inner.pack(rows)
-
-    def matrix(self, left: Content, right: Content) -> Floats:
-        scores = self.inner.matrix(left, right)
-        return np.maximum(1 - scores, 0) if self.distance else 1 / (1 + scores)
-
-    def vectors(self, content: Content, *, unit: bool = True) -> list[Matrix]:
-        return self.inner.vectors(content, unit=unit)

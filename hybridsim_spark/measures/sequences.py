@@ -12,22 +12,11 @@ from hybridsim_spark.core.arrays import Floats, Ints, offsets
 from hybridsim_spark.core.arrow import flatten, lists
 from hybridsim_spark.core.settings import setting
 from hybridsim_spark.graph.corpus import Corpus
-from hybridsim_spark.measures.base import (
-    NULL_UNDER_DISTANCE,
-    Cells,
-    Form,
-    Measure,
-    Parsed,
-    Statistics,
-    Survey,
-    lengths_of,
-    objects,
-    optional,
-)
+from hybridsim_spark.measures.base import Cells, Form, Measure, Parsed, Statistics, Survey, lengths_of, optional
 from hybridsim_spark.measures.features import as_vectors, joined_text
 from hybridsim_spark.measures.pairwise import Pairwise
 from hybridsim_spark.measures.records import codes_of, numbers_of
-from hybridsim_spark.measures.scorer import Content, Scorer
+from hybridsim_spark.measures.scorer import Content, Scorer, objects
 from hybridsim_spark.measures.text import normalized
 
 
@@ -56,7 +45,7 @@ class Dtw(SequenceMeasure):
     def parse(self, cells: Cells) -> Parsed:
         column = as_vectors(cells.columns) if cells.source.form is Form.NUMBERS else cells.columns[0]
         lengths = lengths_of(column)
-        cells.refuse(column.is_null(), NULL_UNDER_DISTANCE)
+        cells.refuse_nulls(column.is_null())
         cells.refuse(lengths == 0, "is an empty series, which cannot be aligned. Fill it in, or drop the vertex")
         bounds, values = offsets(lengths), numbers_of(column.flatten()).copy()
         cells.require_finite(bounds, values)
@@ -110,7 +99,7 @@ class _Edits(SequenceMeasure):
         is_text = cells.source.form in (Form.TEXT, Form.TEXTS)
         items = normalized(joined_text(cells.columns, " ")) if is_text else cells.columns[0]
         if self.distance:
-            cells.refuse(items.is_null(), NULL_UNDER_DISTANCE)
+            cells.refuse_nulls(items.is_null())
         lengths = lengths_of(items)
         if not is_text:
             items = lists(offsets(lengths), codes_of(items.flatten()))

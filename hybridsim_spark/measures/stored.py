@@ -9,14 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hybridsim_spark.core.arrays import (
-    Floats,
-    Ints,
-    numbers_in,
-    owners,
-    pair_keys,
-    positions_in,
-)
+from hybridsim_spark.core.arrays import Floats, Ints, numbers_in, owners, pair_keys, positions_in
 from hybridsim_spark.core.arrow import Batches, as_numbers, flatten
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.settings import setting
@@ -27,10 +20,9 @@ from hybridsim_spark.graph.joining import Values, join_known_ids, pick_ends
 from hybridsim_spark.kernels import products
 from hybridsim_spark.kernels.bags import Bags, SparseRows
 from hybridsim_spark.kernels.tiling import Tiling
-from hybridsim_spark.measures.base import LARGEST_NUMBER, ByNumber, Statistics, Survey
+from hybridsim_spark.measures.base import LARGEST_NUMBER, ByNumber, Encoder, Statistics, Survey
 from hybridsim_spark.measures.pairwise import Pairwise
 from hybridsim_spark.measures.scorer import Scorer
-from hybridsim_spark.measures.vectors import Encoder
 from hybridsim_spark.measures.weighted_sum import TermContents
 from hybridsim_spark.runtime.datasets import Dataset
 from hybridsim_spark.runtime.storage import Part, StoredTable

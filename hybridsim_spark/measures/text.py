@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import regex
 
+from hybridsim_spark.core.arrays import offsets
 from hybridsim_spark.core.errors import InputError, suggest
 
 _UNSPACED = (
@@ -125,9 +126,9 @@ class Tokeniser:
         return _expand(lists, pc.string_is_ascii(pieces), lambda piece: [self._fold(piece).strip()])
 
     def _words(self, texts: pa.Array) -> pa.ListArray:
-        offsets, data = _buffers(texts)
+        bounds, data = _buffers(texts)
         folded = pa.py_buffer(data.tobytes().translate(_ASCII_FOLDING))
-        chunks = pc.ascii_split_whitespace(pa.StringArray.from_buffers(len(texts), pa.py_buffer(offsets), folded))
+        chunks = pc.ascii_split_whitespace(pa.StringArray.from_buffers(len(texts), pa.py_buffer(bounds), folded))
         return _expand(chunks, pc.ascii_is_alnum(chunks.values), self._split)
 
     def _split(self, chunk: str) -> list[str]:
@@ -167,17 +168,17 @@ def _expand(lists: pa.ListArray, ready: pa.BooleanArray, split: Callable[[str], 
     bounds, which = parts.offsets.to_numpy(), distinct.indices.to_numpy()
     starts, counts = np.arange(len(waiting)), np.ones(len(waiting), np.int64)
     starts[waiting], counts[waiting] = len(waiting) + bounds[which], np.diff(bounds)[which]
-    offsets, positions = _ranges(starts, counts)
+    places, positions = _ranges(starts, counts)
     values = pa.concat_arrays([lists.values, parts.values]).take(positions)
-    expanded = pa.ListArray.from_arrays(offsets[lists.offsets.to_numpy()], values)
+    expanded = pa.ListArray.from_arrays(places[lists.offsets.to_numpy()], values)
     return _filter(expanded, pc.not_equal(values, ""))
 
 
 def _filter(lists: pa.ListArray, keep: pa.BooleanArray) -> pa.ListArray:
     if not keep.false_count:
         return lists
-    offsets = np.append(0, np.cumsum(keep.to_numpy(zero_copy_only=False)))
-    return pa.ListArray.from_arrays(offsets[lists.offsets.to_numpy()], lists.values.filter(keep))
+    bounds = offsets(keep.to_numpy(zero_copy_only=False))[lists.offsets.to_numpy()]
+    return pa.ListArray.from_arrays(bounds, lists.values.filter(keep))
 
 
 def _runs(lists: pa.ListArray, length: int, joiner: str) -> pa.ListArray:
@@ -185,29 +186,29 @@ def _runs(lists: pa.ListArray, length: int, joiner: str) -> pa.ListArray:
     bounds = lists.offsets.to_numpy()
     sizes = np.diff(bounds)
     counts = np.maximum(sizes - length + 1, sizes > 0)
-    offsets, starts = _ranges(bounds[:-1], counts)
+    first_runs, starts = _ranges(bounds[:-1], counts)
     run_offsets, positions = _ranges(starts, np.repeat(np.minimum(sizes, length), counts))
     runs = pa.ListArray.from_arrays(run_offsets, lists.values.take(positions))
-    return pa.ListArray.from_arrays(offsets, pc.binary_join(runs, joiner))
+    return pa.ListArray.from_arrays(first_runs, pc.binary_join(runs, joiner))
 
 
 def _characters(texts: pa.Array) -> pa.ListArray:
-    offsets, data = _buffers(texts)
+    bounds, data = _buffers(texts)
     starts = np.append(np.flatnonzero(data & 0xC0 != 0x80), len(data)).astype(np.int32)  # 10xxxxxx continues one
     characters = pa.StringArray.from_buffers(len(starts) - 1, pa.py_buffer(starts), pa.py_buffer(data))
-    return pa.ListArray.from_arrays(np.searchsorted(starts, offsets), characters)
+    return pa.ListArray.from_arrays(np.searchsorted(starts, bounds), characters)
 
 
 def _buffers(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """The texts' offsets, from 0, and their bytes."""
     if not len(texts):
         return np.zeros(1, np.int32), np.zeros(0, np.uint8)
-    _, offsets, data = texts.buffers()
-    bounds = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
+    _, starts, data = texts.buffers()
+    bounds = np.frombuffer(starts, np.int32, len(texts) + 1, 4 * texts.offset)
     return bounds - bounds[0], np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
 
 
 def _ranges(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Concatenate the ranges [start, start + count). Return each one's offset in the result, and the result."""
-    offsets = np.append(0, np.cumsum(counts))
-    return offsets, np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1])
+    bounds = offsets(counts)
+    return bounds, np.repeat(starts - bounds[:-1], counts) + np.arange(bounds[-1])

@@ -1,10 +1,9 @@
 """Measures of sets, vectors and text."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +14,7 @@ from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.settings import setting
 from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.kernels.products import Matrix
-from hybridsim_spark.measures.base import Statistics, Survey
+from hybridsim_spark.measures.base import Encoder, Statistics, Survey
 from hybridsim_spark.measures.distances import lp_distance
 from hybridsim_spark.measures.features import TokenMeasure, WeightedMeasure, Weighting
 from hybridsim_spark.measures.products import (
@@ -31,8 +30,6 @@ from hybridsim_spark.measures.products import (
 from hybridsim_spark.measures.scorer import Scorer
 
 NEARLY_FULL = 0.95
-
-Encoder = Callable[[pa.RecordBatch], pa.RecordBatch]
 
 
 @dataclass(frozen=True)
@@ -50,23 +47,12 @@ class Jaccard(TokenMeasure):
             )
         return super().fit(survey, corpus, earlier)
 
-    def encoder(self, statistics: Statistics) -> Encoder:
-        return Weighting(self, statistics)
-
     def scorer(self, statistics: Statistics) -> Scorer:
         return SetRatio(self.space(statistics))
 
 
 @dataclass(frozen=True)
-class _OfLengths(WeightedMeasure):
-    """A measure to which the length of a vector matters."""
-
-    def encoder(self, statistics: Statistics) -> Encoder | None:
-        return Weighting(self, statistics) if statistics.tables else None
-
-
-@dataclass(frozen=True)
-class Tanimoto(_OfLengths):
+class Tanimoto(WeightedMeasure):
     """Jaccard for weights: x·y / (x·x + y·y − x·y)."""
 
     hashable = True
@@ -111,18 +97,14 @@ class TfIdf(Cosine):
 
 
 @dataclass(frozen=True)
-class _Lp(_OfLengths):
+class _Lp(WeightedMeasure):
     standardize: bool = setting(False, "scale each column to unit variance")
 
     distance = True
-    power: ClassVar[float]
-
-    @property
-    def standardizes(self) -> bool:
-        return self.standardize
+    p = 2.0
 
     def scorer(self, statistics: Statistics) -> Scorer:
-        return lp_distance(self.power, self.space(statistics))
+        return lp_distance(self.p, self.space(statistics))
 
 
 @dataclass(frozen=True)
@@ -130,21 +112,20 @@ class Euclidean(_Lp):
     """The straight-line distance."""
 
     hashable = True
-    power = 2.0
 
 
 @dataclass(frozen=True)
 class Manhattan(_Lp):
     """The sum of the differences."""
 
-    power = 1.0
+    p = 1.0
 
 
 @dataclass(frozen=True)
 class Chebyshev(_Lp):
     """The largest difference."""
 
-    power = np.inf
+    p = np.inf
 
 
 @dataclass(frozen=True)
@@ -152,7 +133,3 @@ class Minkowski(_Lp):
     """The p-th root of the sum of the differences to the power p."""
 
     p: float = setting(2.0, "the power", within=(0.1, math.inf))
-
-    @property
-    def power(self) -> float:  # type: ignore[override]
-        return self.p

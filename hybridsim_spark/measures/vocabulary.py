@@ -23,9 +23,9 @@ def tally(tokens: Ints, columns: Ints, values: Floats | None = None) -> pa.Recor
     return pa.record_batch({name: column[holders > 0] for name, column in found.items()})
 
 
-def limits_of(tally: pa.RecordBatch, count: int = 64) -> Ints:
-    """Some evenly spaced tokens, to cut all tokens into ranges by."""
-    return tally["token"].to_numpy()[:: max(1, len(tally) // count)].copy()
+def limits_of(tally: pa.RecordBatch) -> Ints:
+    """About 64 evenly spaced tokens, to cut all tokens into ranges by."""
+    return tally["token"].to_numpy()[:: max(1, len(tally) // 64)].copy()
 
 
 def merge(tallies: StoredTable, limits: tuple[Any, Any]) -> Part:
