@@ -9,7 +9,6 @@ import json
 import logging
 import re
 from collections.abc import Mapping, Sequence
-from types import TracebackType
 from typing import Any
 
 from hybridsim_spark.core.errors import InputError
@@ -51,9 +50,7 @@ class Output:
             raise
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self._lease.release(clean=not (error and (self._swapping or (self._lease.folder / "retry").exists())))
 
     def publish(self, report: Mapping[str, Any]) -> None:
@@ -71,10 +68,7 @@ class Output:
         self._swapping = True
         draft = self._lease.folder / "journal.draft"
         draft.write(json.dumps({"old": old, "fingerprint": self._fingerprint}))
-        renames = _renames(self._lease.folder, self.folder, old) if self.folder.local else []
         draft.move_to(self._lease.folder / JOURNAL)
-        for source, target in renames:
-            source.move_to(target)
         _swap(self._lease.folder, self.folder)
 
     def _recover(self, dead: list[Location]) -> None:
@@ -115,10 +109,9 @@ class Output:
             raise InputError(
                 f"{self.folder} already holds a result. Add --overwrite to replace it, or use another output."
             )
-        ours = [child for child in self.folder.children() if child.name in (old or [])]
-        foreign = [
-            child for child in self.folder.children() if child.name in self.names and child.name not in (old or [])
-        ]
+        present = self.folder.children()
+        ours = [child for child in present if child.name in (old or [])]
+        foreign = [child for child in present if child.name in self.names and child not in ours]
         foreign += [file for child in ours for file in _foreign_in(child)]
         if foreign:
             raise InputError(
@@ -135,28 +128,21 @@ def _foreign_in(written: Location) -> list[Location]:
     return [file for file in written.children() if not ours.fullmatch(file.name)]
 
 
-def _renames(run: Location, folder: Location, old: Sequence[str]) -> list[tuple[Location, Location]]:
-    """The steps of `_swap` as mere renames, so that on a local disk the folder is incomplete for only an instant."""
-    (run / "clearing").write("")
-    new = sorted((run / STAGING).children(), key=lambda entry: entry.name == REPORT)
-    steps = [(folder / name, run / f"old-{name}") for name in (REPORT, *old) if (folder / name).exists()]
-    steps += [(run / "clearing", run / "cleared"), *((entry, folder / entry.name) for entry in new)]
-    return steps
-
-
 def _swap(run: Location, folder: Location) -> None:
     staged = run / STAGING
     if not (staged / REPORT).exists():
         return
-    (folder / REPORT).delete()
+    new = sorted(staged.children(), key=lambda entry: entry.name == REPORT)
     if not (run / "cleared").exists():
-        for name in json.loads((run / JOURNAL).read())["old"]:
-            (folder / name).delete()
+        for name in (REPORT, *json.loads((run / JOURNAL).read())["old"]):
+            # On a local disk a mere rename, so that the folder is incomplete for only an instant.
+            if folder.local and (folder / name).exists():
+                _move(folder / name, run / f"old-{name}")
+            else:
+                (folder / name).delete()
         (run / "cleared").write("")
-    for entry in staged.children():
-        if entry.name != REPORT:
-            _move(entry, folder / entry.name)
-    (staged / REPORT).move_to(folder / REPORT)
+    for entry in new:
+        _move(entry, folder / entry.name)
 
 
 def _move(source: Location, target: Location) -> None:

@@ -113,6 +113,24 @@ def test_a_retry_needs_no_overwrite_after_any_crash(output, tmp_path, monkeypatc
     assert step > 8
 
 
+@pytest.mark.parametrize("renamed", range(7))
+def test_a_swap_that_version_0_3_began_is_finished(output, tmp_path, renamed):
+    publish(output(), OLD)
+    run, report = "_hybridsim-1-dead", {"format_version": 1, "outputs": {"run": ["combined"]}, "files": NEW}
+    left = {f"new/{name}": text for name, text in NEW.items()} | {"new/report.json": json.dumps(report)}
+    left |= {"journal": json.dumps({"old": ["combined", "content"], "fingerprint": "same"}), "clearing": ""}
+    for name, text in left.items():
+        (LocalPath(tmp_path / run) / name).write(text)
+    renames = [(name, f"{run}/old-{name}") for name in ("report.json", "combined", "content")]
+    renames += [(f"{run}/clearing", f"{run}/cleared")]
+    renames += [(f"{run}/new/{name}", name) for name in ("combined", "report.json")]
+    for source, target in renames[:renamed]:
+        (tmp_path / source).rename(tmp_path / target)
+
+    with output():
+        assert contents(tmp_path) == reported(tmp_path) == NEW
+
+
 def test_only_our_own_files_are_replaced_and_only_when_asked(output, tmp_path):
     publish(output(), OLD)
     publish(output("cluster"), {"clusters/part-0-x": "kept"})
