@@ -39,17 +39,10 @@ __all__ = [
     "to_matrix",
 ]
 
+# Of the names that are not in api.functions.
 _HOMES = {
     "Index": "index.query",
-    "classify": "api.functions",
-    "cluster": "api.functions",
-    "cluster_table": "api.functions",
-    "estimate": "api.functions",
-    "evaluate": "api.functions",
-    "explain": "api.functions",
     "graphframes_package": "runtime.spark.graphframes",
-    "hybrid_similarity": "api.functions",
-    "recommend": "api.functions",
     "to_graphframe": "runtime.spark.graphframes",
     "to_matrix": "mining.matrices",
 }
@@ -57,6 +50,6 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     """Import a function when it is first used. Every Python worker imports this file, and needs none of them."""
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'api.functions')}"), name)

@@ -8,12 +8,11 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from hybridsim_spark.api.call import Call
+from hybridsim_spark.api.call import on_graph, on_tables
 from hybridsim_spark.api.keywords import in_keywords, public
 from hybridsim_spark.api.results import computed
-from hybridsim_spark.app.inputs import read_graph, read_job, read_similarities
 from hybridsim_spark.core.errors import InputError
-from hybridsim_spark.core.settings import Table, convert
+from hybridsim_spark.core.settings import Table
 from hybridsim_spark.search.forecast import Estimate
 
 if TYPE_CHECKING:
@@ -43,10 +42,9 @@ def hybrid_similarity(
         InputError: A setting or a table is at fault.
         RunError: The recall is below `min_recall`, or a dependency is missing.
     """
-    call, table = Call.on_graph("run", vertices, edges, settings), convert("rank_by", rank_by, Table)
-    with call.opened() as reader:
-        job = read_job(reader, call.settings)
-        result = job.table(table)
+    with on_graph("run", vertices, edges, settings, rank_by) as request:
+        job = request.job()
+        result = job.table(request.settings.tables[0])
         with job.runner.beside("overview", partial(job.overview, result)) as overview:
             found = computed(job.runner, job.dataset(result), result.notes | {"graph": job.health()})
         found.report["concentration"], _ = overview.result()
@@ -62,9 +60,8 @@ def estimate(
     Returns:
         The `pairs` to select from, the table's `rows` and `bytes`, and the `core_hours` under each method.
     """
-    call, table = Call.on_graph("estimate", vertices, edges, settings), convert("rank_by", rank_by, Table)
-    with call.opened() as reader:
-        return read_job(reader, call.settings).estimate(table)
+    with on_graph("estimate", vertices, edges, settings, rank_by) as request:
+        return request.job().estimate(request.settings.tables[0])
 
 
 @public
@@ -78,9 +75,8 @@ def explain(
     """
     from hybridsim_spark.mining.explanation import explain_pair
 
-    call = Call.on_graph("explain", vertices, edges, settings | {"pair": pair})
-    with call.opened() as reader:
-        return explain_pair(read_job(reader, call.settings), *pair)
+    with on_graph("explain", vertices, edges, settings | {"pair": pair}) as request:
+        return explain_pair(request.job(), *pair)
 
 
 @public
@@ -94,9 +90,8 @@ def recommend(vertices: AnyTable, edges: AnyTable | None = None, **settings: Any
     """
     from hybridsim_spark.recommending.recommendation import recommendations
 
-    call = Call.on_graph("recommend", vertices, edges, settings)
-    with call.opened() as reader:
-        job = read_job(reader, call.settings)
+    with on_graph("recommend", vertices, edges, settings) as request:
+        job = request.job()
         result = recommendations(job)
         return computed(job.runner, job.dataset(result), result.notes | {"graph": job.health()})
 
@@ -122,9 +117,8 @@ def cluster(
     """
     from hybridsim_spark.mining.clustering import from_graph
 
-    call, table = Call.on_graph("cluster", vertices, edges, settings), rank_by and convert("rank_by", rank_by, Table)
-    with call.opened() as reader:
-        _, found = from_graph(*read_graph(reader, call.settings, labelled=True), reader.runner, table)
+    with on_graph("cluster", vertices, edges, settings, rank_by) as request:
+        _, found = from_graph(*request.graph(labelled=True), request.runner, request.settings.given_table)
         return _computed_clusters(found, summaries)
 
 
@@ -149,10 +143,9 @@ def cluster_table(
 
     if table is None or (settings.get("label") and vertices is None):
         raise InputError("Give a similarity table and, for a label, the vertices too.")
-    call = Call.of("cluster", settings | {"similarities": table, "vertices": vertices})
-    with call.opened() as reader:
-        tables = read_similarities(reader, call.settings, rank_by)
-        return _computed_clusters(from_table(*tables, call.settings, reader.runner, rank_by, distance), summaries)
+    with on_tables("cluster", settings | {"similarities": table, "vertices": vertices}) as request:
+        found = from_table(*request.similarities(rank_by), request.settings, request.runner, rank_by, distance)
+        return _computed_clusters(found, summaries)
 
 
 @public
@@ -171,11 +164,9 @@ def classify(
     """
     from hybridsim_spark.mining.classification import predict
 
-    call = Call.on_graph("classify", vertices, edges, settings | {"label": label})
-    table = rank_by and convert("rank_by", rank_by, Table)
-    with call.opened() as reader:
-        predictions, notes = predict(read_job(reader, call.settings, labelled=True), table)
-        return computed(reader.runner, predictions, _without_rows(notes))
+    with on_graph("classify", vertices, edges, settings | {"label": label}, rank_by) as request:
+        predictions, notes = predict(request.job(labelled=True), request.settings.given_table)
+        return computed(request.runner, predictions, _without_rows(notes))
 
 
 @public
@@ -191,9 +182,8 @@ def evaluate(
     """
     from hybridsim_spark.mining.evaluation import evaluate_job
 
-    call, table = Call.on_graph("evaluate", vertices, edges, settings), convert("rank_by", rank_by, Table)
-    with call.opened() as reader:
-        found = evaluate_job(read_job(reader, call.settings, labelled=True), table)
+    with on_graph("evaluate", vertices, edges, settings, rank_by) as request:
+        found = evaluate_job(request.job(labelled=True), request.settings.tables[0])
     return replace(found, figures=found.figures | {"advice": in_keywords(found.figures["advice"])})
 
 

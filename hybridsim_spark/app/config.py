@@ -7,6 +7,15 @@ from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.settings import Settings, Table, setting
 from hybridsim_spark.io.secrets import has_password
 
+# The settings that name a table to read, each with its title in messages.
+INPUTS = {
+    "vertices": "The vertex table",
+    "edges": "The edge table",
+    "pairs": "The pairs table",
+    "sources": "The sources table",
+    "targets": "The targets table",
+    "similarities": "The similarity table",
+}
 PATH_OPTIONS = ("table", "examples", "model", "matrix")
 
 
@@ -54,6 +63,11 @@ class CommandSettings(Settings):
                 )
         if self.pairs:
             self.refuse_selection_beside_pairs(sources=bool(self.sources), targets=bool(self.targets))
+
+    @property
+    def given_table(self) -> Table | None:
+        """For a command that chooses the table itself, unless it is told."""
+        return self.tables[0] if "tables" in self.given else None
 
     @property
     def paths(self) -> dict[str, str]:

@@ -16,7 +16,7 @@ import numpy as np
 from hybridsim_spark import measures
 from hybridsim_spark.app.config import CommandSettings
 from hybridsim_spark.app.engines import open_runner
-from hybridsim_spark.app.inputs import read_job, refuse_overlap
+from hybridsim_spark.app.inputs import Request, refuse_overlap
 from hybridsim_spark.app.progress import shown_progress
 from hybridsim_spark.core.version import __version__
 from hybridsim_spark.io.output import Output
@@ -32,15 +32,9 @@ MEANS = ("overwrite", "engine", "master", "spark", "verbose", "work_dir", "jars"
 
 
 @dataclass
-class Workspace:
-    settings: CommandSettings
-    reader: Reader
+class Workspace(Request):
     output: Output | None
     report: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def runner(self) -> Runner:
-        return self.reader.runner
 
     @property
     def folder(self) -> str:
@@ -53,7 +47,7 @@ class Workspace:
         return self.output.staging / name
 
     def job(self, *, labelled: bool = False) -> Job:
-        return self.describe(read_job(self.reader, self.settings, labelled=labelled))
+        return self.describe(super().job(labelled=labelled))
 
     def describe(self, job: Job) -> Job:
         """Put the graph's health in the report, and the settings as the job resolved them."""

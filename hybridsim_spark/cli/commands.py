@@ -8,7 +8,6 @@ from typing import Any, get_args
 
 from hybridsim_spark.app.checks import check
 from hybridsim_spark.app.config import CommandSettings
-from hybridsim_spark.app.inputs import read_graph, read_similarities
 from hybridsim_spark.app.workspace import Workspace, workspace
 from hybridsim_spark.cli import summaries
 from hybridsim_spark.cli.console import Console
@@ -54,7 +53,7 @@ def run(space: Workspace) -> str:
     previous = runner.locate(settings.previous) if settings.previous else None
     # A refresh leaves an index too, for the next one.
     indexed = IndexedRun(settings, settings.tables, runner, previous) if settings.index or previous else None
-    job = space.describe(indexed.prepare(*read_graph(space.reader, settings))) if indexed else space.job()
+    job = space.describe(indexed.prepare(*space.graph())) if indexed else space.job()
     tables: dict[str, dict[str, Any]] = {}
     if "profile" in settings.tables:
         job.require_profile()  # before the tables that come first are scored
@@ -103,12 +102,12 @@ def recommend(space: Workspace) -> str:
 def cluster(space: Workspace) -> str:
     from hybridsim_spark.mining.clustering import from_graph, from_table
 
-    settings, reader = space.settings, space.reader
+    settings = space.settings
     if settings.similarities:
         score = settings.tables[0]
-        clusters = from_table(*read_similarities(reader, settings, score), settings, space.runner, score, None)
+        clusters = from_table(*space.similarities(score), settings, space.runner, score, None)
     else:
-        job, clusters = from_graph(*read_graph(reader, settings, labelled=True), space.runner, _given_table(settings))
+        job, clusters = from_graph(*space.graph(labelled=True), space.runner, settings.given_table)
         space.describe(job)
         if clusters.notes["algorithm"] == "smoothed":
             space.report["settings"]["top_k"] = None
@@ -126,7 +125,7 @@ def cluster(space: Workspace) -> str:
 def classify(space: Workspace) -> str:
     from hybridsim_spark.mining.classification import predict
 
-    predictions, notes = predict(space.job(labelled=True), _given_table(space.settings))
+    predictions, notes = predict(space.job(labelled=True), space.settings.given_table)
     space.write("predictions", predictions)
     space.report |= notes
     space.report["settings"] |= {"tables": [notes["table"]], "content_weight": notes["content_weight"]}
@@ -142,10 +141,6 @@ def evaluate(space: Workspace) -> str:
     space.staged("evaluation.html").write(evaluation.to_html() + "\n")
     space.report |= {name: figures[name] for name in ("recommendation", "recommended_content_weight")}
     return f"{figures['verdict']}\n{figures['advice']}\nThe figures: {space.folder}/evaluation.html"
-
-
-def _given_table(settings: CommandSettings) -> Table | None:
-    return settings.tables[0] if "tables" in settings.given else None
 
 
 # Each command's action, which returns its summary, and all the names that it may write.

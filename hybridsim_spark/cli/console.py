@@ -20,12 +20,8 @@ class Console(logging.Handler):
         self.secrets = Secrets()
         self._terminal = sys.stderr.isatty()
         self._undo = ExitStack()
-        self.setFormatter(
-            logging.Formatter(
-                "%(message)s" if self._terminal else "%(asctime)s %(levelname)s %(message)s",
-                "%Y-%m-%d %H:%M:%S",
-            )
-        )
+        layout = "%(message)s" if self._terminal else "%(asctime)s %(levelname)s %(message)s"
+        self.setFormatter(logging.Formatter(layout, "%Y-%m-%d %H:%M:%S"))
 
     def __enter__(self) -> "Console":
         logger = logging.getLogger("hybridsim_spark")

@@ -88,10 +88,8 @@ def clusters(report: dict[str, Any], folder: str) -> str:
     how = report["algorithm"] + (f", hops: {report['hops']}" if "hops" in report else "")
     worded, rows = any(row["terms"] for row in report["largest"]), []
     for row in report["largest"][:SHOWN]:
-        terms, typical = (
-            ", ".join(row["terms"][:5])[:WIDEST],
-            row["titles"][0] or ", ".join(map(str, row["members"][:3])),
-        )
+        terms = ", ".join(row["terms"][:5])[:WIDEST]
+        typical = row["titles"][0] or ", ".join(map(str, row["members"][:3]))
         rows.append([str(row["cluster"]), f"{row['size']:,}", *[terms] * worded, typical[:WIDEST]])
     lines = [
         f"{report['clusters']:,} clusters in {folder}/clusters ({how}). The largest:",
@@ -130,13 +128,8 @@ def measure_list() -> str:
             f"    {(kind.__doc__ or '').splitlines()[0]}",
             f"    Options: {listed}",
         ]
-    return "\n".join(
-        [
-            *lines,
-            "",
-            "Any distance takes as_similarity=true, and any similarity up to 1 takes as_distance=true.",
-        ]
-    )
+    lines.append("\nAny distance takes as_similarity=true, and any similarity up to 1 takes as_distance=true.")
+    return "\n".join(lines)
 
 
 def _grid(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

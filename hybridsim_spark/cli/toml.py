@@ -10,6 +10,7 @@ from typing import Any
 
 from hybridsim_spark.app.config import PATH_OPTIONS, CommandSettings
 from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.runtime.locations import URL
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -20,13 +21,11 @@ else:
 def read_toml(path: Path) -> dict[str, Any]:
     """Return a file's settings, with ${NAME} filled in and relative paths starting at the file's folder."""
     try:
-        values = _expanded(tomllib.loads(path.read_text("utf-8-sig")), path)
+        values = tomllib.loads(path.read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
         reason = "It must be saved as UTF-8" if isinstance(error, UnicodeError) else getattr(error, "strerror", error)
         raise InputError(f"{path} cannot be read as TOML settings: {reason}.") from None
-    values = {name.replace("-", "_"): value for name, value in values.items()}
+    values = {name.replace("-", "_"): value for name, value in _expanded(values, path).items()}
     folder = path.absolute().parent
     for spec in fields(CommandSettings):
         if spec.metadata["path"] and spec.name in values:
@@ -65,7 +64,7 @@ def _expanded(value: Any, path: Path) -> Any:
 def _anchored(value: Any, folder: Path) -> Any:
     if isinstance(value, list):
         return [_anchored(item, folder) for item in value]
-    if not isinstance(value, str) or not value or re.match(r"table:|[A-Za-z][\w+.-]*:/", value):
+    if not isinstance(value, str) or not value or value.startswith("table:") or URL.match(value):
         return value
     return os.path.normpath(folder / Path(value).expanduser())
 
@@ -76,8 +75,5 @@ def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
         if isinstance(value, dict):
             yield from _flattened(value, f"{prefix}{name}.")
         else:
-            key = prefix + name
-            yield (
-                key if key.startswith("spark.") else f"spark.{key}",
-                str(value).lower() if isinstance(value, bool) else str(value),
-            )
+            key = "spark." + (prefix + name).removeprefix("spark.")
+            yield key, str(value).lower() if isinstance(value, bool) else str(value)
