@@ -7,8 +7,6 @@ import pyarrow as pa
 
 from hybridsim_spark.core.errors import InputError, suggest
 
-END_NAMES = (("src", "dst"), ("source", "target"), ("from", "to"), ("source", "destination"))
-
 
 def plain(name: str) -> str:
     """The form in which names are compared."""
@@ -53,15 +51,3 @@ def member_path(name: str, schema: pa.Schema, table: str) -> list[str]:
         path.append(find(step, [member.name for member in kind], f'The struct "{spelled}"'))
         kind = kind.field(path[-1]).type
     return path
-
-
-def find_ends(src: str, dst: str, present: Sequence[str], table: str) -> tuple[str, str]:
-    """Find the two ends of a table of edges or pairs. With the default names, customary ones will do."""
-    by_plain = {plain(name): name for name in present}
-    if (src, dst) == ("src", "dst") and not {"src", "dst"} <= by_plain.keys():
-        for first, second in END_NAMES:
-            if first in by_plain and second in by_plain:
-                return by_plain[first], by_plain[second]
-        if len(present) == 2 and not {"src", "dst"} & by_plain.keys():
-            return present[0], present[1]
-    return find(src, present, table), find(dst, present, table)

@@ -7,7 +7,6 @@ and its metadata is the help text.
 import math
 import numbers
 import re
-import types
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, get_args, get_origin
@@ -111,14 +110,12 @@ def _text(value: Any) -> str:
     return value
 
 
-_READERS: Mapping[type, tuple[Callable[[Any], Any], str]] = types.MappingProxyType(
-    {
-        float: (_number, "a finite number"),
-        int: (_whole, "a whole number"),
-        bool: (lambda value: {"true": True, "false": False}[str(value).lower()], "true or false"),
-        str: (_text, "text"),
-    }
-)
+_READERS: Mapping[type, tuple[Callable[[Any], Any], str]] = {
+    float: (_number, "a finite number"),
+    int: (_whole, "a whole number"),
+    bool: (lambda value: {"true": True, "false": False}[str(value).lower()], "true or false"),
+    str: (_text, "text"),
+}
 
 
 COLUMNLESS = ("shared_neighbors", "shortest_path", "pagerank", "precomputed")  # measures whose field's name is free

@@ -50,10 +50,8 @@ def clean_edges(
             "Check the id, src and dst columns, or drop these rows with --allow-dangling."
         )
 
-    blocks, group = (
-        edge_blocks(vertices.size, settings.task_bytes),
-        partial(_grouped, list(amounts), settings.direction),
-    )
+    blocks = edge_blocks(vertices.size, settings.task_bytes)
+    group = partial(_grouped, list(amounts), settings.direction)
     arcs = shuffled_both_ways(runner, found.table, blocks, *amounts)
     parts, *counts = zip(*runner.map("group the edges by vertex", group, blocks, rows=[arcs]), strict=True)
     runner.drop(found.table)

@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hybridsim_spark.core.arrow import Batches, enlarged, is_text
-from hybridsim_spark.core.columns import find_ends
 from hybridsim_spark.core.errors import InputError, suggest
 from hybridsim_spark.graph.ids import IdRule
 from hybridsim_spark.graph.numbering import PART_BYTES
 from hybridsim_spark.graph.vertices import Vertices
+from hybridsim_spark.io.records import Wanted
 from hybridsim_spark.runtime.datasets import Dataset
 from hybridsim_spark.runtime.runner import Runner
 from hybridsim_spark.runtime.storage import Part, StoredTable
@@ -82,7 +82,7 @@ def refuse_id(id: str, vertices: Vertices, runner: Runner, title: str) -> NoRetu
 
 def pick_ends(table: Dataset, src: str, dst: str, title: str, **more: str | None) -> Dataset:
     """Select a table's ends as `src` and `dst`, and any `more` columns under new names."""
-    src, dst = find_ends(src, dst, table.columns, title)
+    src, dst = Wanted("edges", (src, dst)).find_keys(table.columns, title)
     return table.pick(title, src=src, dst=dst, **more)
 
 

@@ -153,24 +153,22 @@ def _walk(root: Location, *, named: bool) -> Iterator[Entry]:
 
 
 def _refuse_tables(path: str, root: Location, entries: list[Location]) -> None:
-    logs = [entry for entry in entries if entry.name == DELTA_LOG]
-    marks = [entry.url for entry in entries]
+    marks = list(entries)
     # A partition of a table, or a glob within it, has the table's marks above it.
     above = root.parent
     while above:
-        logs += [log for log in [above / DELTA_LOG] if log.exists()]
-        marks += [mark.url for mark in [above / ".hoodie"] if mark.exists()]
+        marks += [mark for mark in (above / DELTA_LOG, above / ".hoodie") if mark.exists()]
         if above.name == "data" or root.name == "data":
             table = above.parent if above.name == "data" else above
-            marks += [child.url for child in (table / "metadata").children()] if table else []
+            marks += (table / "metadata").children() if table else []
         above = above.parent if "=" in above.name else None
-    if logs:
+    if logs := [mark for mark in marks if mark.name == DELTA_LOG]:
         raise InputError(
             f"{path} takes in files of the Delta table {logs[0].parent}, which may hold deleted rows. "
             "Name that table's own folder."
         )
     for name, pattern in TABLE_MARKS.items():
-        if any(re.search(pattern, mark) for mark in marks):
+        if any(re.search(pattern, mark.url) for mark in marks):
             raise InputError(
                 f"{path} belongs to a table in the {name} format, whose files may hold deleted rows. "
                 "Read it through Spark's catalog, as table:NAME, or export it to Parquet."

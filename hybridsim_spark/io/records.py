@@ -7,9 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from hybridsim_spark.core.columns import END_NAMES, find, find_ends, find_root, no_column, plain
+from hybridsim_spark.core.columns import find, find_root, no_column, plain
 from hybridsim_spark.core.errors import InputError
 
+END_NAMES = (("src", "dst"), ("source", "target"), ("from", "to"), ("source", "destination"))
 DELIMITERS = ("\t", ",", ";", "|")
 SPACES = " "
 HEAD_LINES = 200
@@ -42,12 +43,11 @@ class Wanted:
 
     def find_keys(self, header: Sequence[str], table: str) -> tuple[str, ...]:
         """The keys as a table with named columns spells them. Its only columns will do for ends or ids."""
-        if len(self.keys) == 2:
-            src, dst = self.keys_in(header) or (("src", "dst") if self.kind == "pairs" else self.keys)
-            return find_ends(src, dst, header, table)
-        if self.kind == "ids" and len(header) == 1:
-            return (header[0],)
-        return (find((self.keys_in(header) or self.keys)[0], header, table),)
+        keys = self.keys_in(header) or (("src", "dst") if self.kind == "pairs" else self.keys)
+        unnamed_ends = keys == ("src", "dst") and not set(keys) & set(map(plain, header))
+        if len(header) == len(keys) and (unnamed_ends or self.kind == "ids"):
+            return tuple(header)
+        return tuple(find(key, header, table) for key in keys)
 
     def used_in(self, header: Sequence[str], table: str) -> list[str]:
         """All the columns to read, as a table with named columns spells them."""
