@@ -1,271 +1,513 @@
-"""`edge_where` without Java: a condition in Spark's SQL, rewritten so that DuckDB gives Spark's answer or none."""
+"""`edge_where` without Java: an interpreter of Spark's SQL over Arrow arrays.
 
+It gives Spark 4's answer, with ANSI on and in UTC, or an `InputError`. An array's type is the one that Spark gives
+the value, so a condition is checked by evaluating it on no rows. Where Spark's rule is not matched, a function
+raises `NotImplementedError` or a strict cast fails, and `evaluate` names the construct.
+"""
+
+import math
 import re
-import time
 from collections.abc import Callable
-from decimal import Decimal
-from functools import cache
+from datetime import datetime, timedelta, timezone
+from decimal import ROUND_HALF_UP, Context, Decimal
+from functools import partial, reduce
 from typing import Any
 
-import duckdb
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import sqlglot
 from sqlglot import exp
 
 from hybridsim_spark.core.errors import InputError, suggest
 
 WRONG = "edge_where is no condition on the edge table: "
-REFUSED = "edge_where: the embedded engine cannot match Spark on {}. Use `--engine spark`."
-TEXT, BOOL, INT, DATE, UTC = "VARCHAR", "BOOLEAN", "INTEGER", "DATE", "TIMESTAMP WITH TIME ZONE"
-WHOLE = {"TINYINT": 3, "SMALLINT": 5, INT: 10, "BIGINT": 20}  # with the digits that Spark gives each as a decimal
-REAL, NUMBERS, TIMES = ("FLOAT", "DOUBLE"), (*WHOLE, "DECIMAL", "FLOAT", "DOUBLE"), (DATE, "TIMESTAMP", UTC)
-RANK = ("NULL", TEXT, *NUMBERS, *TIMES, BOOL, "BLOB")  # of two types that go together, the later one wins
-NAMES = {"TEXT": TEXT, "INT": INT, "TIMESTAMPNTZ": "TIMESTAMP", "TIMESTAMPTZ": UTC, "TIMESTAMP": UTC}  # from sqlglot's
-PLAIN_CASTS = ((*NUMBERS, BOOL), TIMES, (*WHOLE, BOOL, TEXT), (DATE, TEXT))  # within a group, the engines agree
-SIGNS = {"eq": "=", "neq": "<>", "lt": "<", "lte": "<=", "gt": ">", "gte": ">="}
-SIGNS |= {"nullsafeeq": "IS NOT DISTINCT FROM", "is": "IS NOT DISTINCT FROM", "nullsafeneq": "IS DISTINCT FROM"}
-OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "mod": "%"}
-SWITCHED_OFF = ("enable_external_access", "autoload_known_extensions", "python_enable_replacements")
-MOMENT = r"\d{4}-\d\d?-\d\d?([ T]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{1,6})?(Z%s)?)?)?"
-LOOSE_MOMENT = r"(?i)[+-]?\d{4}|\d+:|T\d|(epoch|now|today|tomorrow|yesterday)\b"
-READABLE = {  # for a cast: the text that both engines read alike, and the start of other text that Spark might read
-    **dict.fromkeys(WHOLE, (r"[+-]?\d+", r"\pC")),
-    **dict.fromkeys(REAL, (r"(?i)[+-]?(\d*\.?\d*(e[+-]?\d+)?|inf|infinity)|nan", r"(?i)[\d.e+-]+[df]$|.?0x|.nan")),
-    **{t: (MOMENT % (r"|[+-](0\d|1[0-4]):[0-5]\d" * (t == UTC)), LOOSE_MOMENT) for t in TIMES},
-    "DECIMAL": (r"[+-]?(\d+\.?\d*|\.\d+)", r"[+.-]*\pN"),
-    BOOL: (r"(?i)t|f|true|false|y|n|yes|no|0|1", r"\pC"),
+REFUSED = "edge_where: the embedded engine cannot match Spark on {}. Use --engine spark."
+
+TEXT, BOOL, INT, LONG, DOUBLE = pa.string(), pa.bool_(), pa.int32(), pa.int64(), pa.float64()
+DATE, LOCAL, UTC = pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC")
+HALF_UP = "half_towards_infinity"
+TYPES = {"TINYINT": pa.int8(), "SMALLINT": pa.int16(), "INT": INT, "BIGINT": LONG, "FLOAT": pa.float32()}
+TYPES |= {"DOUBLE": DOUBLE, "TEXT": TEXT, "BOOLEAN": BOOL, "DATE": DATE, "TIMESTAMPNTZ": LOCAL, "TIMESTAMPTZ": UTC}
+READ_AS = {pa.large_string(): TEXT, pa.string_view(): TEXT}  # the types that Spark lacks
+READ_AS |= {pa.uint8(): pa.int16(), pa.uint16(): INT, pa.uint32(): LONG, pa.uint64(): pa.decimal128(20)}
+DIGITS = {pa.int8(): 3, pa.int16(): 5, INT: 10, LONG: 20}  # of an integer that Spark takes as a decimal
+# Named as in `pa.types`. Of two kinds that go together, the later one wins.
+KINDS = ("null", "string", "integer", "decimal", "floating", "date", "timestamp", "boolean", "binary")
+TIMES = ("date", "timestamp")
+
+# All the text that Spark might read as each kind. Of this, Arrow reads the usual forms and we refuse the rest.
+LEGIBLE = {
+    "integer": r"[+-]?\d+",
+    "decimal": r"[+-]?[\pN.][\pN.eE+-]*",
+    "floating": r"(?i:[+-]?(inf|infinity|0x.*|[\d.][\d.e+-]*[df]?)|nan)|[+-]NaN",
+    "boolean": r"(?i)t|true|y|yes|1|f|false|n|no|0",
+    **dict.fromkeys(TIMES, r"(?is)([+-]?\d{4}|\d+:|T\d|(epoch|now|today|tomorrow|yesterday)\b).*"),
 }
-FUNCTIONS: dict[str, tuple[str, ...]] = {  # by sqlglot's name: DuckDB's SQL, its type, and those of the arguments
-    # DuckDB changes case letter by letter. Beyond ASCII, Python does it, which like Spark knows ß and the final sigma.
-    **{f: (f"if(strlen({{0}}) > length({{0}}), full_{f}({{0}}), {f}({{0}}))", TEXT, TEXT) for f in ("lower", "upper")},
-    **{f: (f + "({})", INT, DATE) for f in ("year", "quarter", "month", "day", "dayofmonth")},
-    **{f.replace("_", ""): (f + "({}, {})", BOOL, TEXT, TEXT) for f in ("starts_with", "ends_with", "contains")},
-    "substring": ("substr({0}, if({1} = 0, 1, {1}), if({2} < 0, 0, {2}))", TEXT, TEXT, INT, INT),
-    "trim": ("trim({}, ' ')", TEXT, TEXT),
-    "length": ("length({})", INT, TEXT),
-    "isnan": ("coalesce(isnan({}), false)", BOOL, "DOUBLE"),
-    "not": ("NOT {}", BOOL, BOOL),
-    "tsordstodate": ("{}", DATE, DATE),
-    "tsordsaddDAY": ("{} + {}", DATE, DATE, INT),
-    "datediff": ("{} - {}", INT, DATE, DATE),
+BLANKS = "".join(map(chr, [*range(33), 127]))
+# Java alone has, or reads otherwise: flags and lookarounds, most escapes by letter, and classes within classes.
+JAVA_ONLY = r"\(\?[^:]|\\[^dDwWsS\W]|\[[^]]*(\[|&&)|\[\^?]|\{(?![1-9]|0[,}])"
+ODD_CHARACTERS = r"[\n\v\r\x{85}\x{2028}\x{2029}\x{17f}\x{212a}]"  # on which `.`, `$`, `\s` or `(?i)` differ
+
+
+# Types and casts
+
+
+def kind(type: pa.DataType) -> str:
+    for name in KINDS:
+        if getattr(pa.types, f"is_{name}")(type):
+            return name
+    raise NotImplementedError(f"values of type {type}")
+
+
+def row_by_row(function: Callable[..., Any], type: pa.DataType, *arrays: pa.Array) -> pa.Array:
+    """Apply a Python function, where no kernel has Spark's rule. A null argument gives a null."""
+    rows = zip(*(array.to_pylist() for array in arrays), strict=True)
+    return pa.array([None if None in row else function(*row) for row in rows], type)
+
+
+def half_up(value: float | str, places: int) -> Decimal:
+    """Spark rounds the digits that are printed, so 1.005 goes up though its double is a little less."""
+    return Decimal(str(value)).quantize(Decimal(10) ** -places, ROUND_HALF_UP, Context(prec=400))
+
+
+def cast(values: pa.Array, to: pa.DataType, lenient: bool = False) -> pa.Array:
+    """Spark's `cast`, or its `try_cast` if lenient."""
+    if values.type in (to, pa.null()):
+        return values.cast(to)
+    match kind(values.type), kind(to):
+        case "string", _:
+            return read(values, to, lenient)
+        case "integer" | "decimal" | "floating", "integer":
+            return to_integer(values, to, lenient)
+        case "integer" | "decimal", "decimal":
+            return round_decimal(values, to, HALF_UP)
+        case "floating", "decimal":
+            return row_by_row(partial(half_up, places=to.scale), to, values)
+        case "decimal", "floating" | "boolean":  # Arrow's own cast can miss the nearest double
+            return values.cast(TEXT).cast(DOUBLE if to == BOOL else to).cast(to)
+        case "decimal", "string":
+            return row_by_row("{:f}".format, TEXT, values)
+        case "timestamp", "string":  # Spark prints no zeros at the end of a fraction
+            return pc.utf8_rtrim(pc.utf8_rtrim(values.cast(LOCAL).cast(TEXT), "0"), ".")
+        case "integer" | "floating" | "boolean", "integer" | "floating" | "boolean":
+            return values.cast(to, safe=False)
+        case ("integer" | "boolean" | "date", "string") | ("date" | "timestamp", "date" | "timestamp"):
+            return values.cast(to)
+    raise NotImplementedError(f"a cast from {values.type} to {to}")
+
+
+def read(text: pa.Array, to: pa.DataType, lenient: bool) -> pa.Array:
+    """Cast text to another type."""
+    text = pc.utf8_trim(text, BLANKS)
+    legible = pc.match_substring_regex(text, f"^({LEGIBLE[kind(to)]})$")
+    if legible.false_count and not lenient:
+        raise InputError(f"edge_where failed: cannot read '{text.filter(pc.invert(legible))[0]}' as {to}")
+    text = pc.utf8_ltrim(pc.if_else(legible, text, None), "+")
+    match kind(to):
+        case "integer":
+            return to_integer(text.cast(LONG), to, lenient)
+        case "decimal":
+            return row_by_row(partial(half_up, places=to.scale), to, text)
+        case "boolean":
+            return pc.match_substring_regex(text, "^[tTyY1]")
+        case "date":  # Spark ignores whatever follows the day
+            return pc.replace_substring_regex(text, "[ T].*", "").cast(DATE)
+        case "timestamp" if to == UTC:  # Arrow reads text with a zone or text without, but no mixture
+            zoned = pc.match_substring_regex(text, r"\d:\d\d:\d\d.*[Z+-]")
+            unzoned = pc.if_else(zoned, None, text).cast(LOCAL)
+            return pc.coalesce(pc.if_else(zoned, text, None).cast(UTC), unzoned.cast(UTC))
+    return text.cast(to)
+
+
+def to_integer(values: pa.Array, to: pa.DataType, lenient: bool) -> pa.Array:
+    """Drop the fraction. What does not fit is an error, or null if lenient."""
+    if values.type not in DIGITS:
+        values = pc.trunc(values)
+    if lenient:
+        real = cast(values, DOUBLE)
+        limit = 2.0 ** (to.bit_width - 1)
+        fits = pc.and_(pc.greater_equal(real, -limit), pc.less_equal(real, limit - 1))
+        values = pc.if_else(fits, values, None)
+    return values.cast(to)
+
+
+def round_decimal(values: pa.Array, to: pa.DataType, mode: str) -> pa.Array:
+    roomy = values.cast(pa.decimal256(76, getattr(values.type, "scale", 0)))
+    return pc.round(roomy, to.scale, mode).cast(to)
+
+
+def as_decimal(type: pa.DataType) -> pa.DataType:
+    return pa.decimal128(DIGITS[type]) if type in DIGITS else type
+
+
+def common_type(a: pa.DataType, b: pa.DataType) -> pa.DataType:
+    """The type in which Spark compares values of two types."""
+    low, high = sorted((a, b), key=lambda type: KINDS.index(kind(type)))
+    if low in (high, pa.null()):
+        return high
+    match kind(low), kind(high):
+        case "string", "integer":
+            return LONG
+        case ("string", "decimal") | (_, "floating"):
+            return DOUBLE
+        case _, "integer":
+            return max(low, high, key=DIGITS.__getitem__)
+        case _, "decimal":
+            low = as_decimal(low)
+            scale = max(low.scale, high.scale)
+            digits = max(low.precision - low.scale, high.precision - high.scale)
+            return pa.decimal128(digits + scale, scale)
+        case ("string", _) | ("date", "timestamp"):
+            return high
+        case "timestamp", "timestamp":
+            return UTC
+    raise InputError(f"{WRONG}{low} does not go with {high}")
+
+
+def alike(*arrays: pa.Array) -> list[pa.Array]:
+    type = reduce(common_type, (array.type for array in arrays))
+    return [cast(array, type) for array in arrays]
+
+
+# Operators and functions, from arrays to an array
+
+
+def compare(kernel: Callable[..., pa.Array], a: pa.Array, b: pa.Array) -> pa.Array:
+    a, b = alike(a, b)
+    if kind(a.type) != "floating":
+        return kernel(a, b)
+    a_nan, b_nan = pc.is_nan(a), pc.is_nan(b)  # in Spark, NaN equals itself and exceeds every number
+    return pc.if_else(pc.or_(a_nan, b_nan), kernel(a_nan, b_nan), kernel(a, b))
+
+
+def same(a: pa.Array, b: pa.Array) -> pa.Array:
+    """`<=>`, to which two nulls are equal."""
+    return pc.coalesce(compare(pc.equal, a, b), pc.and_(a.is_null(), b.is_null()))
+
+
+def is_in(values: pa.Array, *choices: pa.Array) -> pa.Array:
+    values, *others = alike(values, *choices)
+    return reduce(pc.or_kleene, (compare(pc.equal, values, other) for other in others))
+
+
+def arithmetic(operator: str, a: pa.Array, b: pa.Array) -> pa.Array:
+    if a.type == DATE and b.type == INT and operator in ("add", "subtract"):
+        return arithmetic(operator, a.cast(INT), b).cast(DATE)
+    type = common_type(a.type, b.type)
+    if kind(type) == "decimal" and operator in ("add", "subtract", "multiply"):  # exact in both, up to 38 digits
+        return pc.call_function(operator, [a.cast(as_decimal(a.type)), b.cast(as_decimal(b.type))])
+    if kind(type) == "decimal":
+        raise NotImplementedError("division of decimals: 2.0 is a decimal, where 2 and 2e0 are not")
+    if kind(type) not in ("integer", "floating"):
+        raise NotImplementedError(f"arithmetic on {type}")
+    a, b = alike(a, b)
+    if operator == "divide":  # even of integers, the quotient is a double
+        return pc.divide_checked(cast(a, DOUBLE), cast(b, DOUBLE))
+    if operator == "remainder":  # it has the sign of the dividend, and fails or is null where the quotient does
+        missing = pc.divide_checked(a, b).is_null()
+        with np.errstate(invalid="ignore"):
+            return pc.if_else(missing, None, np.fmod(a.fill_null(0), b.fill_null(1)))
+    return pc.call_function(f"{operator}_checked", [a, b])
+
+
+def rounded(values: pa.Array, mode: str, places: int = 0) -> pa.Array:
+    """`floor`, `ceil` and `round`, by Arrow's names for their modes."""
+    type = values.type
+    match kind(type):
+        case "integer":
+            return values if mode == HALF_UP else values.cast(LONG)
+        case "decimal":
+            scale = min(places, type.scale)
+            return round_decimal(values, pa.decimal128(type.precision - type.scale + 1 + scale, scale), mode)
+        case "floating" if mode == HALF_UP:
+            return row_by_row(lambda x: float(half_up(x, places)) if math.isfinite(x) else x, type, values)
+        case "floating":
+            return pc.round(values, 0, mode).cast(LONG)
+    raise NotImplementedError(f"rounding of {type}")
+
+
+def substring(text: str, position: int, length: int = 2**31 - 1) -> str:
+    """Positions count from 1, or from the end if negative. Position 0 is position 1."""
+    start = len(text) + position if position < 0 else max(position - 1, 0)
+    return text[max(start, 0) : max(start + length, 0)]
+
+
+def like(text: pa.Array, pattern: str, ignore_case: bool) -> pa.Array:
+    if ignore_case:
+        return like(row_by_row(str.lower, TEXT, text), pattern.lower(), ignore_case=False)
+    if not re.fullmatch(r"([^\\]|\\[\\%_])*", pattern):
+        raise InputError(f"{WRONG}in the pattern '{pattern}', a backslash may stand only before %, _ or another")
+    parts = re.findall(r"(?s)\\?.", pattern)  # Arrow's own LIKE mistakes some escapes
+    wildcards = {"%": ".*", "_": "."}
+    regex = "".join(wildcards.get(part) or re.escape(part[-1]) for part in parts)
+    return pc.match_substring_regex(text, f"(?s)^{regex}$")
+
+
+def rlike(text: pa.Array, pattern: str) -> pa.Array:
+    unescaped = re.sub(r"\\\W", "_", pattern.removeprefix("(?i)"))
+    if re.search(JAVA_ONLY, unescaped):
+        raise NotImplementedError("Java's own syntax")
+    if pattern.startswith("(?i)") and not pattern.isascii():
+        raise NotImplementedError("Java ignores the case of ASCII letters only")
+    if pc.match_substring_regex(text, ODD_CHARACTERS).true_count:
+        raise NotImplementedError("text with line breaks, a long s or a Kelvin sign")
+    pc.match_substring_regex("", pattern)  # an empty array would not check the pattern
+    return pc.match_substring_regex(text, pattern)
+
+
+def array_contains(lists: pa.Array, wanted: pa.Array) -> pa.Array:
+    """True if an item matches. Failing that, null if any item is null."""
+    items = as_spark_reads(pc.list_flatten(lists))
+    if (items.type == TEXT) != (wanted.type == TEXT):
+        raise InputError(f"{WRONG}{wanted.type} does not go with {lists.type}")
+    rows = np.arange(len(lists))
+    owners = pa.array(np.repeat(rows, pc.list_value_length(lists).fill_null(0)))
+    matches = compare(pc.equal, items, wanted.take(owners))
+    found = pc.is_in(rows, owners.filter(matches))
+    holds_null = pc.is_in(rows, owners.filter(matches.is_null()))
+    unknown = reduce(pc.or_, [holds_null, lists.is_null(), wanted.is_null()])
+    return pc.or_kleene(found, pc.if_else(unknown, None, False))
+
+
+def size(values: pa.Array) -> pa.Array:
+    return row_by_row(len, INT, values) if pa.types.is_map(values.type) else pc.list_value_length(values)
+
+
+# By sqlglot's name: a function, and the type to which each argument is cast. None leaves an argument as it is.
+FUNCTIONS: dict[str, tuple[Any, ...]] = {
+    "eq": (partial(compare, pc.equal), None, None),
+    "neq": (partial(compare, pc.not_equal), None, None),
+    "lt": (partial(compare, pc.less), None, None),
+    "lte": (partial(compare, pc.less_equal), None, None),
+    "gt": (partial(compare, pc.greater), None, None),
+    "gte": (partial(compare, pc.greater_equal), None, None),
+    "nullsafeeq": (same, None, None),
+    "nullsafeneq": (lambda a, b: pc.invert(same(a, b)), None, None),
+    "add": (partial(arithmetic, "add"), None, None),
+    "sub": (partial(arithmetic, "subtract"), None, None),
+    "mul": (partial(arithmetic, "multiply"), None, None),
+    "div": (partial(arithmetic, "divide"), None, None),
+    "mod": (partial(arithmetic, "remainder"), None, None),
+    "neg": (pc.negate_checked, None),
+    "abs": (pc.abs_checked, None),
+    "floor": (partial(rounded, mode="down"), None),
+    "ceil": (partial(rounded, mode="up"), None),
+    "isnan": (lambda values: pc.is_nan(values).fill_null(False), DOUBLE),
+    "lower": (partial(row_by_row, str.lower, TEXT), TEXT),  # Python, like Spark, knows ß and the final sigma
+    "upper": (partial(row_by_row, str.upper, TEXT), TEXT),
+    "trim": (partial(pc.utf8_trim, characters=" "), TEXT),
+    "length": (pc.utf8_length, TEXT),
+    "startswith": (partial(row_by_row, str.startswith, BOOL), TEXT, TEXT),
+    "endswith": (partial(row_by_row, str.endswith, BOOL), TEXT, TEXT),
+    "contains": (partial(row_by_row, str.__contains__, BOOL), TEXT, TEXT),
+    "year": (lambda days: pc.year(days).cast(INT), DATE),
+    "quarter": (lambda days: pc.quarter(days).cast(INT), DATE),
+    "month": (lambda days: pc.month(days).cast(INT), DATE),
+    "day": (lambda days: pc.day(days).cast(INT), DATE),
+    "dayofmonth": (lambda days: pc.day(days).cast(INT), DATE),
+    "tsordstodate": (lambda days: days, DATE),  # to_date
+    "tsordsadd DAY": (partial(arithmetic, "add"), DATE, INT),  # date_add and date_sub
+    "datediff": (lambda end, start: pc.days_between(start, end).cast(INT), DATE, DATE),
+    "arraycontains": (array_contains, None, None),
+    "arraysize": (size, None),
 }
-# The syntax that Java and RE2 share. Their dots, anchors, spaces and cases still differ on the ODD characters.
-JAVA_ONLY = r"\(\?[^:]|[*+?}]\+|\{(?![1-9]|0,)"  # flags, lookarounds, possessive and unusual counts
-SHARED = rf"(?s)(\(\?i\)(?=[ -~]*$))?(?!.*({JAVA_ONLY}))(\\[dDwWsS\W]|\[(\\[dws\W]|[^][\\&])+]|[^[\\])*\Z"
-ODD = r"[\n\v\r\x{85}\x{17f}\x{2028}\x{2029}\x{212a}]"
 
 
-class Term:
-    """DuckDB's SQL for a value, with the type that Spark gives it."""
-
-    def __init__(self, sql: str, type: str, word: str = "CAST") -> None:
-        decimal = re.fullmatch(r"DECIMAL\((\d+), ?(\d+)\)", type)
-        self.kind, self.scale = ("DECIMAL", int(decimal[2])) if decimal else (type, 0)
-        self.digits = int(decimal[1]) - self.scale if decimal else WHOLE.get(type, 0)  # before the point
-        self.sql, self.type = f"{word}({sql} AS {type})" if self.kind in (*READABLE, TEXT) else f"({sql})", type
-        if self.digits + self.scale > 38:
-            raise InputError(REFUSED.format("decimals of over 38 digits"))
+# The walk over the tree
 
 
-def cast(term: Term, type: str, word: str = "CAST") -> Term:
-    sql, source, target = term.sql, term.kind, Term("", type).kind
-    if source == TEXT and target in READABLE:
-        (same, unsure), text = READABLE[target], rf"regexp_replace({sql}, '^[\x01- ]+|[\x01- ]+$', '', 'g')"
-        what = f"''' || {sql} || ''' as {type}"
-        other = f"error('cannot read {what}')" if word == "CAST" else "NULL"
-        other = rf"if(regexp_matches({text}, '^({unsure})|[\x00\x7f]'), error('{REFUSED.format(what)}'), {other})"
-        sql = f"if(regexp_full_match({text}, '{same}'), {text}, if({sql} IS NULL, NULL, {other}))"
-    elif source in ("DECIMAL", *REAL) and target in WHOLE:
-        sql = f"trunc({sql})"
-    elif source in REAL and target == "DECIMAL":  # Spark rounds the digits that are printed
-        digits = f"if(isfinite({sql}), {sql}::DOUBLE::VARCHAR, NULL)"
-        sql = Term(digits, f"DECIMAL(38,{Term('', type).scale})", word).sql + "::VARCHAR"
-    elif source == target == "DECIMAL" and word == "TRY_CAST":  # DuckDB 1.5 can miss an overflow between decimals
-        sql += "::VARCHAR"
-    elif target in REAL and source in ("DECIMAL", "DOUBLE"):  # DuckDB would round twice, or fail on overflow
-        sql = f"{sql}::VARCHAR" if source == "DECIMAL" else f"coalesce(TRY_CAST({sql} AS {type}), {sql} * 'inf'::FLOAT)"
-    elif source not in ("NULL", target) and not any({source, target} <= {*group} for group in PLAIN_CASTS):
-        raise InputError(REFUSED.format(f"a cast from {term.type} to {type}"))
-    return Term(sql, type, word)
+def as_spark_reads(values: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(values.type):
+        values = values.dictionary_decode()
+    if pa.types.is_timestamp(values.type):
+        return values.cast(UTC if values.type.tz else LOCAL)
+    return values.cast(READ_AS[values.type]) if values.type in READ_AS else values
 
 
-def alike(*terms: Term) -> list[Term]:
-    """Cast terms to the type in which Spark compares them."""
-    common = terms[0]
-    for term in terms:
-        if term.kind not in RANK:
-            raise InputError(REFUSED.format(f"values of type {term.type}"))
-        low, common = sorted((common, term), key=lambda one: RANK.index(one.kind))
-        if low.kind in ("NULL", common.type) or (low.kind == TEXT and common.kind not in NUMBERS):
-            continue
-        if common.kind not in NUMBERS and not {low.kind, common.kind} <= {*TIMES}:
-            raise InputError(f"{WRONG}{low.type} does not go with {common.type}")
-        if low.kind == TEXT or common.kind in REAL:
-            common = Term("", "BIGINT" if common.kind in WHOLE else "DOUBLE")
-        elif common.kind == "DECIMAL":
-            scale = max(low.scale, common.scale)
-            common = Term("", f"DECIMAL({max(low.digits, common.digits) + scale},{scale})")
-    return [cast(term, common.type) for term in terms]
+def column(node: exp.Column, batch: pa.RecordBatch) -> pa.Array:
+    """Find a column or a member of a struct, whatever its case."""
+    values = batch.to_struct_array()
+    for part in node.parts:
+        if not pa.types.is_struct(values.type):
+            raise NotImplementedError("a member of what is no struct")
+        names = [field.name for field in values.type]
+        found = [place for place, name in enumerate(names) if name.lower() == part.name.lower()]
+        if len(found) != 1:
+            cause = "is ambiguous." if found else f"is unknown.{suggest(part.name, names)}"
+            raise InputError(f"{WRONG}the column {node.sql('spark')} {cause}")
+        values = pc.struct_field(values, found)
+    return as_spark_reads(values)
 
 
-def arithmetic(sign: str, a: Term, b: Term) -> Term:
-    x, y = alike(a, b)
-    divisor = f"if({y.sql} = 0 AND {x.sql} IS NOT NULL, error('division by zero'), {y.sql})" if sign in "/%" else y.sql
-    if x.kind != "DECIMAL":
-        type = "DOUBLE" if sign == "/" else x.type
-        return Term(f"{x.sql}::{type} {sign} {divisor}", type)
-    # Spark sizes a decimal result by the digits of its operands, and a whole literal has only those that it needs.
-    p, q = (len(whole[1]) if (whole := re.fullmatch(r"CAST\('-?(\d+)' AS \w+\)", t.sql)) else t.digits for t in (a, b))
-    sizes = {"*": (p + q + 1, a.scale + b.scale), "/": (p + b.scale, max(6, a.scale + q + b.scale + 1))}
-    digits, scale = sizes.get(sign, (min(p, q) if sign == "%" else max(p, q) + 1, x.scale))
-    sql = f"{a.sql}::DECIMAL(38,{a.scale}) {sign} {b.sql if sign == '*' else divisor}"
-    if sign == "/":  # DuckDB divides decimals as doubles. Divide their digits instead, with one more to round.
-        top, bottom = (f"replace({side}::VARCHAR, '.', '')::HUGEINT" for side in (x.sql, divisor))
-        sql = f"({top} * {10 ** (scale + 1)} // {bottom})::DECIMAL(38,0) * .{'0' * scale}1"
-    return Term(sql, f"DECIMAL({digits + scale},{scale})")
-
-
-def number(text: str) -> Term:
-    whole, point, fraction = text.lstrip("-0").partition(".")
+def number(text: str) -> pa.Scalar:
+    """To Spark, 1 is an integer, 1.0 a decimal and 1e0 a double."""
     if "e" in text.lower():
-        return Term(f"'{text}'", "DOUBLE")
-    if not -(2**63) <= (value := Decimal(text)) < 2**63:  # to Spark, even a null is less than such a number
-        raise InputError(REFUSED.format(f"a number as large as {text}"))
-    integer = INT if -(2**31) <= value < 2**31 else "BIGINT"
-    return Term(f"'{text}'", f"DECIMAL({len(whole + fraction) or 1},{len(fraction)})" if point else integer)
+        return pa.scalar(float(text))
+    if not -(2**63) <= Decimal(text) < 2**63:  # Spark holds even a null to be less than such a number
+        raise NotImplementedError("a number beyond 64 bits")
+    if "." in text:
+        return pa.scalar(Decimal(text))
+    return pa.scalar(int(text), INT if -(2**31) <= int(text) < 2**31 else LONG)
 
 
-def translate(node: Any, column: Callable[[exp.Column], Term]) -> Term:
-    """Translate a node of sqlglot's tree. What no case takes is refused."""
-    if isinstance(node, exp.Column):
-        return column(node)
-    if node.is_number and not isinstance(node.this, exp.Neg):
-        return number(node.sql(comments=False))
-    if isinstance(node, exp.Case):
-        rest = node.args.get("default") or exp.null()
-        for when in reversed(node.args["ifs"]):
-            rest = exp.If(this=node.this.eq(when.this) if node.this else when.this, true=when.args["true"], false=rest)
-        return translate(rest, column)
-    parts = node.flatten() if isinstance(node, exp.Connector) else node.iter_expressions()
-    terms = [translate(part, column) for part in parts if not isinstance(part, exp.Var | exp.DataType)]
-    name, kinds = node.key + (node.args.get("position") or node.text("unit")), {term.kind for term in terms}
-    match name, terms:
-        case "literal" | "rawstring", []:
-            return Term("'" + node.name.replace("'", "''") + "'", TEXT)
-        case "null" | "boolean", []:
-            return Term(node.sql(comments=False), "NULL" if name == "null" else BOOL)
-        case "currentdate" | "currenttimestamp", []:  # read once, so that all batches agree
-            return Term(f"to_timestamp({time.time()})", DATE if name == "currentdate" else UTC)
-        case "paren", [x]:
-            return x
-        case "and" | "or" | "not", _ if not kinds <= {BOOL, TEXT, "NULL"}:
-            raise InputError(f"{WRONG}{name.upper()} takes only conditions")
-        case "and" | "or", _:  # in order, so that one test can guard the next against an error
-            tests, decisive = [cast(term, BOOL).sql for term in terms], name == "or"
-            guards = "".join(f"WHEN {test} = {decisive} THEN {decisive} " for test in tests[:-1])
-            return Term(f"CASE {guards} ELSE {f' {name} '.join(tests)} END", BOOL)
-        case "is", [x, y] if y.kind == "NULL":
-            return Term(f"{x.sql} IS NULL", BOOL)
-        case _, [x, y] if name in SIGNS:
-            return Term(f" {SIGNS[name]} ".join(term.sql for term in alike(x, y)), BOOL)
+def named_type(node: exp.DataType) -> pa.DataType:
+    if node.is_type("decimal"):
+        sizes = [int(size.name) for size in node.expressions]
+        return pa.decimal128(*sizes or [10])
+    if node.this.value not in TYPES:
+        raise NotImplementedError
+    return TYPES[node.this.value]
+
+
+def shifted(times: pa.Array, interval: exp.Interval, sign: int) -> pa.Array:
+    """Add an interval. A date stays a date only if the unit is days or weeks."""
+    unit = interval.text("unit").lower().removesuffix("s")
+    if unit not in ("week", "day", "hour", "minute", "second") or kind(times.type) not in TIMES:
+        raise NotImplementedError
+    step = sign * timedelta(**{f"{unit}s": int(interval.name)})
+    if times.type != DATE:
+        return pc.add_checked(times, step)
+    later = pc.add_checked(times.cast(UTC), step)
+    return later.cast(DATE) if unit in ("week", "day") else later
+
+
+def truth(values: pa.Array) -> pa.Array:
+    if values.type not in (BOOL, pa.null()):
+        raise InputError(f"{WRONG}a value of type {values.type} stands where a boolean must")
+    return values.cast(BOOL)
+
+
+def evaluate_where(rows: pa.Array, node: Any, batch: pa.RecordBatch) -> pa.Array:
+    """Evaluate only the marked rows, so that one test can guard the next against an error. The others are null."""
+    places = pc.subtract(pc.cumulative_sum(rows.cast(LONG)), 1)
+    return evaluate(node, batch.filter(rows)).take(pc.if_else(rows, places, None))
+
+
+def connect(node: exp.Connector, batch: pa.RecordBatch) -> pa.Array:
+    """AND goes on with the rows that are not yet false, and OR with those not yet true."""
+    neutral = isinstance(node, exp.And)
+    kernel = pc.and_kleene if neutral else pc.or_kleene
+    result = pa.repeat(neutral, len(batch))
+    for operand in node.flatten():
+        undecided = pc.equal(result, neutral).fill_null(True)
+        result = kernel(result, truth(evaluate_where(undecided, operand, batch)))
+    return result
+
+
+def choose(node: exp.Case, batch: pa.RecordBatch) -> pa.Array:
+    """Each branch of a CASE takes some of the rows that are left, and is null on all others."""
+    left = pa.repeat(True, len(batch))
+    branches = []
+    for when in node.args["ifs"]:
+        test = node.this.eq(when.this) if node.this else when.this
+        taken = truth(evaluate_where(left, test, batch)).fill_null(False)
+        branches.append(evaluate_where(taken, when.args["true"], batch))
+        left = pc.and_not(left, taken)
+    branches.append(evaluate_where(left, node.args.get("default") or exp.null(), batch))
+    return pc.coalesce(*alike(*branches))
+
+
+def interpret(node: Any, batch: pa.RecordBatch) -> pa.Array:
+    """Leaves, and nodes that choose how their operands are evaluated. All others go to `call`."""
+    match node:
+        case exp.Column():
+            return column(node, batch)
+        case exp.Literal() | exp.Neg(this=exp.Literal()) if node.is_number:
+            return pa.repeat(number(node.sql(comments=False)), len(batch))
+        case exp.Literal() | exp.RawString() | exp.Boolean() | exp.Null():
+            return pa.repeat(node.this, len(batch))
+        case exp.And() | exp.Or():
+            return connect(node, batch)
+        case exp.Case():
+            return choose(node, batch)
+        case exp.If() if node.args.get("false"):
+            return choose(exp.case().when(node.this, node.args["true"]).else_(node.args["false"].copy()), batch)
+        case exp.Between() if not node.args.get("symmetric"):
+            return evaluate(exp.and_(node.this >= node.args["low"], node.this <= node.args["high"]), batch)
+        case exp.Add(right=exp.Interval()) | exp.Sub(right=exp.Interval()):
+            return shifted(evaluate(node.left, batch), node.expression, 1 if isinstance(node, exp.Add) else -1)
+        case exp.Func() | exp.Binary() | exp.Unary() | exp.In():
+            parts = [part for part in node.iter_expressions() if not isinstance(part, exp.Var | exp.DataType)]
+            return call(node, [evaluate(part, batch) for part in parts])
+    raise NotImplementedError
+
+
+def call(node: Any, arguments: list[pa.Array]) -> pa.Array:
+    """Apply an operator or a function to the values of its arguments."""
+    variant = node.text("unit") or node.args.get("position")  # so that ltrim is not taken for trim
+    name = f"{node.key} {variant}" if variant else node.key
+    match name, arguments:
+        case "paren", [values]:
+            return values
+        case "not", [values]:
+            return pc.invert(truth(values))
+        case "is", [values, other]:
+            return values.is_null() if other.type == pa.null() else same(truth(values), other)
         case "in", _ if node.expressions:
-            x, *others = alike(*terms)
-            return Term(f"{x.sql} IN ({', '.join(term.sql for term in others)})", BOOL)
-        case "between", _ if not node.args.get("symmetric"):
-            return translate(exp.and_(node.this >= node.args["low"], node.this <= node.args["high"]), column)
-        case "if", [test, _, _] if test.kind in (BOOL, "NULL"):
-            x, y = alike(*terms[1:])
-            return Term(f"if({test.sql}, {x.sql}, {y.sql})", x.type)
+            return is_in(*arguments)
         case "coalesce", _:
-            return Term(f"coalesce({', '.join(term.sql for term in alike(*terms))})", alike(*terms)[0].type)
+            return pc.coalesce(*alike(*arguments))
+        case "cast" | "trycast", [values]:  # sqlglot calls both "trycast", and marks the real one as safe
+            return cast(values, named_type(node.to), lenient=bool(node.args.get("safe")))
+        case "round", [values, *_] if (places := str(node.args.get("decimals") or 0)).isdigit():
+            return rounded(values, HALF_UP, int(places))
         case "concat" | "dpipe", _ if node.args.get("safe"):  # not 'it''s', which Spark's versions read differently
-            return Term(" || ".join(cast(term, TEXT).sql for term in terms), TEXT)
-        case "cast" | "trycast", [x] if (to := node.to.this.value) in (*NAMES, *READABLE):
-            sizes = [size.name for size in node.to.expressions] or ["10"]
-            type = "DECIMAL({},{})".format(*sizes, 0) if to == "DECIMAL" else NAMES.get(to, to)
-            return cast(x, type, "TRY_CAST" if node.args.get("safe") else "CAST")
-        case "like" | "ilike", _ if node.right.is_string and re.fullmatch(r"([^\\]|\\[\\%_])*", node.right.name):
-            sides = (("{}" if name == "like" else FUNCTIONS["lower"][0]).format(cast(t, TEXT).sql) for t in terms)
-            return Term((" NOT LIKE " if node.args.get("negate") else " LIKE ").join(sides) + r" ESCAPE '\'", BOOL)
-        case "regexplike", [x, y] if node.right.key in ("literal", "rawstring") and re.match(SHARED, node.right.name):
-            search, refused = f"regexp_matches({cast(x, TEXT).sql}, ", REFUSED.format("RLIKE over line breaks")
-            return Term(f"if({search}'{ODD}'), error('{refused}'), {search}{cast(y, TEXT).sql}))", BOOL)
-        case _, [x] if re.fullmatch("interval(YEAR|MONTH|WEEK|DAY|HOUR|MINUTE|SECOND)S?", name) and node.this.is_string:
-            return Term(f"INTERVAL ({cast(x, INT).sql}) {node.text('unit')}", name)
-        case "add" | "sub", [x, y] if x.kind in TIMES and (y.kind.startswith("interval") or kinds == {DATE, INT}):
-            type = UTC if x.kind == DATE and re.search("HOUR|MINUTE|SECOND", y.kind) else x.type
-            return Term(f"{x.sql} {OPERATORS[name]} {y.sql}", type)
-        case _, [x, y] if name in OPERATORS and kinds <= {TEXT, "NULL", *NUMBERS} and kinds & {*NUMBERS}:
-            return arithmetic(OPERATORS[name], x, y)
-        case "abs" | "neg", [x] if x.kind in NUMBERS:
-            return Term(f"abs({x.sql})" if name == "abs" else f"-{x.sql}", x.type)
-        case "floor" | "ceil", [x] if x.kind == "DECIMAL":
-            return Term(f"{name}({x.sql})", f"DECIMAL({x.digits + (x.scale > 0)},0)")
-        case "floor" | "ceil", [x] if x.kind in NUMBERS:
-            return Term(f"if(isnan({x.sql}), 0, {name}({x.sql}))" if x.kind in REAL else x.sql, "BIGINT")
-        case "round", [x, *_] if x.kind in NUMBERS and re.fullmatch(r"\d", n := str(node.args.get("decimals") or 0)):
-            if x.kind in REAL:  # the largest values have no digits left to round
-                rounded = cast(cast(x, f"DECIMAL(18,{n})"), x.type)
-                return Term(f"if(abs({x.sql}) < 1e{17 - int(n)}, {rounded.sql}, {x.sql})", x.type)
-            scale = min(int(n), x.scale)
-            return x if x.kind in WHOLE else cast(x, f"DECIMAL({x.digits + 1 + scale},{scale})")
-        case "arraysize", [x] if x.type.endswith("[]") or x.type.startswith("MAP("):
-            return Term(f"len({x.sql})" if x.type.endswith("[]") else f"cardinality({x.sql})", INT)
-        case "arraycontains", [x, y] if x.type.endswith("[]") and (x.type == "VARCHAR[]") == (y.kind == TEXT):
-            item, y = alike(Term("item", x.type[:-2]), y)
-            found = f"list_transform({x.sql}, lambda item: {item.sql} = {y.sql})"
-            unknown = f"{y.sql} IS NULL OR list_count({found}) < len({x.sql})"
-            return Term(f"list_contains({found}, true) OR if({unknown}, NULL, false)", BOOL)
-        case _ if name in FUNCTIONS:
-            sql, type, *wanted = FUNCTIONS[name]
-            terms += [number("2147483647")] if name == "substring" and len(terms) == 2 else []
-            if len(terms) == len(wanted):
-                return Term(sql.format(*(term.sql for term in map(cast, terms, wanted))), type)
-    raise InputError(REFUSED.format(node.sql("spark", comments=False)))
+            return pc.binary_join_element_wise(*(cast(values, TEXT) for values in arguments), "")
+        case "substring", [text, *bounds] if bounds:
+            return row_by_row(substring, TEXT, cast(text, TEXT), *(cast(bound, INT) for bound in bounds))
+        case "like" | "ilike", [text, _] if node.right.is_string:
+            matches = like(cast(text, TEXT), node.right.name, ignore_case=name == "ilike")
+            return pc.invert(matches) if node.args.get("negate") else matches
+        case "regexplike", [text, _] if node.right.key in ("literal", "rawstring"):
+            return rlike(cast(text, TEXT), node.right.name)
+    if name not in FUNCTIONS:
+        raise NotImplementedError
+    function, *types = FUNCTIONS[name]
+    if len(types) != len(arguments):  # such as to_date with a format
+        raise NotImplementedError
+    return function(*(cast(values, to) if to else values for values, to in zip(arguments, types, strict=True)))
 
 
-def evaluate(sql: str, batch: pa.RecordBatch) -> pa.Array:
-    with duckdb.connect(config=dict.fromkeys(SWITCHED_OFF, False) | {"threads": 1}) as db:
-        db.execute("SET TimeZone = 'UTC'")
-        db.create_function("full_lower", lambda text: text.lower(), [db.type(TEXT)], db.type(TEXT))
-        db.create_function("full_upper", lambda text: text.upper(), [db.type(TEXT)], db.type(TEXT))
-        rows = db.from_arrow(batch.rename_columns([f"c{place}" for place in range(batch.num_columns)]))
-        try:
-            return rows.project(sql).to_arrow_table()[0].combine_chunks()
-        except duckdb.Error as error:
-            cause = " ".join(str(error).partition("Error: ")[2].partition("\n\nLINE")[0].split())
-            raise InputError(cause if cause.startswith("edge_where") else f"edge_where failed: {cause}") from None
+def evaluate(node: Any, batch: pa.RecordBatch) -> pa.Array:
+    """The value of a node of sqlglot's tree, for each row of the batch."""
+    try:
+        return interpret(node, batch)
+    except InputError:
+        raise
+    except (NotImplementedError, ValueError, ArithmeticError, pa.ArrowException) as error:
+        construct = node.sql("spark", comments=False)
+        if str(error) in ("overflow", "divide by zero"):  # Spark fails on these too
+            raise InputError(f"edge_where failed: {error} in {construct}") from None
+        raise InputError(REFUSED.format(f"{construct} ({error})" if str(error) else construct)) from None
 
 
-def row_filter(condition: str, schema: pa.Schema) -> Callable[[pa.RecordBatch], pa.RecordBatch]:
-    """Check a condition against the schema, and return a function that keeps the rows of a batch that meet it."""
-
-    @cache
-    def column(node: exp.Column) -> Term:  # by position, so that no name reaches DuckDB's parser
-        sql, fields = "", schema
-        for part in node.parts:
-            if sql and not pa.types.is_struct(fields):
-                raise InputError(REFUSED.format(f"{node.sql('spark')}, a member of what is no struct"))
-            found = [place for place, name in enumerate(fields.names) if name.lower() == part.name.lower()]
-            if len(found) != 1:
-                cause = "is ambiguous." if found else f"is unknown.{suggest(part.name, fields.names)}"
-                raise InputError(f"{WRONG}the column {node.sql('spark')} {cause}")
-            sql, fields = f"struct_extract_at({sql}, {found[0] + 1})" if sql else f"c{found[0]}", fields[found[0]].type
-        return Term(sql, evaluate(f"typeof({sql})", pa.RecordBatch.from_pylist([{}], schema))[0].as_py())
-
+def parse(condition: str) -> Any:
     try:
         tree = sqlglot.parse_one(condition, "spark", into=exp.Condition)
     except sqlglot.errors.SqlglotError as error:
         raise InputError(WRONG + str(error.__cause__ or error).splitlines()[0]) from None
-    if foreign := tree.find(exp.Query, exp.Lambda, exp.Anonymous, exp.AggFunc):
-        raise InputError(REFUSED.format(foreign.sql("spark", comments=False)))
-    signs = [token.token_type.name for token in sqlglot.tokenize(condition, "spark")]
-    if "SEMICOLON" in signs or signs.count("PLUS") > len(list(tree.find_all(exp.Add))):  # the tree omits these
-        raise InputError(REFUSED.format("several statements" if "SEMICOLON" in signs else "a leading +"))
-    tests = [translate(part, column) for part in (tree.flatten() if isinstance(tree, exp.And) else [tree])]
-    if other := next((test.type for test in tests if test.type != BOOL), None):
-        raise InputError(f"{WRONG}a value of type {other} stands where a boolean must")
-    # As on Spark, a row that fails one test, even with a null, never meets an error in the next.
-    mask = "CASE " + "".join(f"WHEN {test.sql} IS NOT TRUE THEN false " for test in tests) + "ELSE true END"
-    evaluate(mask, pa.RecordBatch.from_pylist([], schema))
-    return lambda batch: batch.filter(evaluate(mask, batch))
+    # The tree omits a semicolon, and a leading +, with which Spark turns text into a number.
+    tokens = [token.token_type.name for token in sqlglot.tokenize(condition, "spark")]
+    if "SEMICOLON" in tokens:
+        raise InputError(REFUSED.format("several statements"))
+    if tokens.count("PLUS") > len(list(tree.find_all(exp.Add))):
+        raise InputError(REFUSED.format("a leading +"))
+    now = exp.Literal.string(datetime.now(timezone.utc).isoformat())  # read once, so that all batches agree
+    for clock in list(tree.find_all(exp.CurrentDate, exp.CurrentTimestamp)):
+        clock.replace(exp.cast(now, "date" if isinstance(clock, exp.CurrentDate) else "timestamptz"))
+    return tree
+
+
+def row_filter(condition: str, schema: pa.Schema) -> Callable[[pa.RecordBatch], pa.RecordBatch]:
+    """Check a condition against the schema, and return a function that keeps the rows of a batch that meet it."""
+    tree = parse(condition)
+    tests = list(tree.flatten()) if isinstance(tree, exp.And) else [tree]
+
+    def keep(batch: pa.RecordBatch) -> pa.RecordBatch:
+        for test in tests:  # as on Spark, a row that fails one, even with a null, never meets an error in the next
+            batch = batch.filter(truth(evaluate(test, batch)))
+        return batch
+
+    keep(pa.RecordBatch.from_pylist([], schema))
+    return keep

@@ -30,7 +30,7 @@ EDGES = pa.record_batch(
         "s": ["cites", "Straße", None, "a\\b", "50%_", " é😀\xa0 ", "", "ΟΔΟΣ İ", "${name}", "it's {0}"],
         "digits": ["1", " 02\t", None, "-7", "+0", "16777217", "3", "10", "9007199254740993", "4"],
         "mixed": ["1.5", "abc", None, "", "1e3", "1_000", "NaN", "-Infinity", " 7 ", "yes"],
-        "when_text": [moment and str(moment) for moment in MOMENTS[:7]] + ["2020-1-5", "2020-01-31T10:00:00Z", None],
+        "when_text": [moment and str(moment) for moment in MOMENTS[:7]] + ["2020-01-05", "2020-01-31T10:00:00", None],
         "ok": [True, False, None, True, False] * 2,
         "day": [moment and moment.date() for moment in MOMENTS[:9]] + [date(1500, 3, 1)],
         "ts": [moment and moment.replace(tzinfo=timezone.utc) for moment in MOMENTS],
@@ -56,18 +56,16 @@ price = 0.1  price > 1.049  price = w  price = '0.1'  price < big  price = .33  
 digits > 2.5  digits = k  digits > '2'  digits = 9007199254740992  k = '1'  k < ' 3 '  w > '1.5'  s < 'a'
 tiny + 1 > 127  k - 1 < 0  k * 2 = 4  k / 2 = 0.5  k % 3 = -1  1 + k % 2 * 3 = 4  -k > 0  digits + 1 = 3  w % 2 = -0.5
 w * 3 = 0.3  f * 10 = 1  f + f = 0.2F  f * f = 0.09F  f / 3 = 0.1  k + 0.1 + 0.2 = 1.3  price * 3 = 0.3
-price % 1 = -0.5  price - 0.005 > 0.095  price * price > 6  price / 3 = 0.033333  price / 3 = 0.833333
-k / 3.0 = 0.666667  k / 100.0 = -0.07  -price / 7 = -0.357143  big * 1.5 > 3  k <> 0 AND 10 / k > 2
-k = 0 OR 10 % k = 0  price / 1.5 = 0.7  price <> 0 AND 1 / price = 3.03030303030  if(k = 0, 0, 1 / k) > 0.4
-if(ok, k, 0.5) = 0.5  coalesce(f, 1) = 0.1  CASE WHEN k > 2 THEN w WHEN ok THEN 1 END >= 1
+price - 0.005 > 0.095  price * price > 6  big * 1.5 > 3  k <> 0 AND 10 / k > 2  k = 0 OR 10 % k = 0
+if(k = 0, 0, 1 / k) > 0.4  if(ok, k, 0.5) = 0.5  coalesce(f, 1) = 0.1  CASE WHEN k > 2 THEN w WHEN ok THEN 1 END >= 1
 CASE k WHEN 1 THEN 'a' WHEN '2' THEN 'b' ELSE s END < 'c'  CASE k + 1 WHEN 2 THEN true ELSE ok END  nvl(s, 'x') = 'x'
 coalesce(NULL, k, price) = 1  coalesce(digits, 5) = 5  cast(price AS int) = 2  try_cast(w AS int) = -2
 try_cast(f AS bigint) = 0  try_cast(k AS tinyint) IS NULL  int(ok) = 1  cast(digits AS long) = 2  digits::double > 2
 cast(k AS string) = '-7'  string(ok) = 'true'  cast(w AS boolean)  cast(w AS float) = f  cast(w AS float) > 1e308
-cast(k AS float) = f  double(f) = 0.1  cast(day AS string) LIKE '2020%'  try_cast(w AS decimal(5,2)) = 1.01
+cast(k AS float) = f  double(f) = 0.1  cast(day AS string) LIKE '2020%'  w < 9 AND cast(w AS decimal(5,2)) = 1.01
 cast(price AS decimal(10,1)) = 1.1  cast(price AS decimal) = 3  float(price) = f  try_cast(mixed AS int) IS NULL
 try_cast(mixed AS double) > 1  try_cast(mixed AS float) < 2  try_cast(mixed AS boolean)  try_cast(s AS date) IS NULL
-try_cast(digits AS decimal(4,1)) = 2  try_cast(f AS decimal(12,10)) = 0.1000000015  s = "cites"  s = 'a\\b'
+cast(digits AS decimal(20,1)) = 2  abs(f) < 9 AND try_cast(f AS decimal(12,10)) = 0.1000000015  s = "cites"  s = 'a\\b'
 s = r'a\b'  s = 'it\'s {0}'  s = "it's {0}"  s = 'Stra\u00dfe'  s = 'c\ites'  s = '\143ites'  s LIKE 'c%'
 s NOT LIKE '%e%'  s LIKE '50\%\_'  s LIKE 'a\\\\b'  s LIKE ' ___ '  s LIKE ''  k LIKE '1%'  s ILIKE 'STRA%'
 s NOT ILIKE '%É%'  s ILIKE 'οδος%'  s RLIKE '^c.*s$'  s RLIKE '\\d+%'  s RLIKE '\d'  s NOT RLIKE '[a-c]{2}|é'
@@ -79,21 +77,26 @@ substr(s, -9, 2) = ''  substr(s, -9) = s  concat(s, k) = 'cites1'  s || '-' || s
 endswith(s, '_')  contains(s, '\\')  contains(s, '')  abs(k) = 7  abs(w) = 2.5  abs(price) = 2.5  round(w) = -3
 round(w, 2) = 1.01  round(w, 2) = 0.29  round(w, 1) = w  round(f, 1) = f  round(f, 2) = 1  round(price) = 3
 round(price, 1) = 1.1  round(k, 1) = k  isnan(w)  NOT isnan(f)  isnan(k)  w < 9 AND floor(w) = -3
-f > -1 AND ceil(f) = 0  floor(price) = -1  ceil(k) = k  floor(big) = 9007199254740993  day = '2020-01-31'
-day = '2020-01-31 10:00:00'  day >= DATE '2020-2-1'  day = ts  day < local  day BETWEEN '1500-01-01' AND '1970-01-01'
+abs(f) < 9 AND ceil(f) = 0  floor(price) = -1  ceil(k) = k  floor(big) = 9007199254740993  day = '2020-01-31'
+day = '2020-01-31 10:00:00'  day >= DATE '2020-02-01'  day = ts  day < local  day BETWEEN '1500-01-01' AND '1970-01-01'
 day IN ('2020-01-31')  day = when_text  ts = when_text  local > when_text  ts > '2020-01-31'
 ts = '2020-01-31T12:00:00+02:00'  ts = TIMESTAMP '2020-01-31 10:00'  ts < local  date(ts) = day
 local = TIMESTAMP_NTZ '2020-01-31 10:00:00'  cast(day AS timestamp) = ts  year(day) = 1500  year(ts) = 1969
 month(local) = 2  day(when_text) = 31  dayofmonth(ts) = 29  quarter(day) = 4  to_date(when_text) = day
 to_date(ts) = '1969-12-31'  date_add(day, 1) = '2020-03-01'  date_sub(ts, tiny + 1) < '2020-01-01'
-datediff(day, '2020-01-01') = 30  datediff(ts, local) = 0  day + INTERVAL 1 MONTH = '2020-02-29'
-day - INTERVAL '1' YEAR = '2019-02-28'  day + INTERVAL 10 HOURS = ts  day + INTERVAL 1 DAY = '2020-02-01 10:00'
-day + INTERVAL '1 week' = '2020-02-07 10:00'  ts + INTERVAL 1 MONTH > '2020-03-01'  local - INTERVAL 90 MINUTES < day
-ts + INTERVAL -1 SECOND < day  day < current_date  ts > current_date() - INTERVAL 30 DAYS  cast(k AS decimal(12)) = 1
-try_cast(w / 1e6 AS decimal(7,7)) = 0.0000025  k = 1 /* why */  day + 1 = '2020-02-01'  day > current_date - 30
-ts < current_timestamp()  array_contains(tags, 'a')  array_contains(tags, s)  array_contains(reals, 0.1)
-array_contains(reals, 0)  array_contains(reals, f)  size(tags) = 2  size(tags) < 1  size(extra) = 1  tags IS NULL
-meta IS NULL  meta.kind = 'x'  META.`in`.n IS NULL  `a.b` = 3
+datediff(day, '2020-01-01') = 30  datediff(ts, local) = 0  day + INTERVAL 10 HOURS = ts
+day + INTERVAL 1 DAY = '2020-02-01 10:00'  day + INTERVAL '1 week' = '2020-02-07 10:00'
+local - INTERVAL 90 MINUTES < day  ts + INTERVAL -1 SECOND < day  day < current_date
+ts > current_date() - INTERVAL 30 DAYS  cast(k AS decimal(12)) = 1
+w < 9 AND try_cast(w / 1e6 AS decimal(7,7)) = 0.0000025  k = 1 /* why */  day + 1 = '2020-02-01'
+day > current_date - 30  ts < current_timestamp()  array_contains(tags, 'a')  array_contains(tags, s)
+array_contains(reals, 0.1)  array_contains(reals, 0)  array_contains(reals, f)  size(tags) = 2  size(tags) < 1
+size(extra) = 1  tags IS NULL  meta IS NULL  meta.kind = 'x'  META.`in`.n IS NULL  `a.b` = 3  k * 0.5 > 1  w * 0.5 > 1
+big / 2 >= 0.25  k / 2e0 > 1  k % -3 = 1  f % 2 = 0.5  round(k / 3, 2) = 0.67  ceil(price) = 1
+cast(ts AS string) = '2020-01-31 10:00:00'  cast(local AS string) LIKE '%.999999'  cast(price AS string) = '0.10'
+cast(price AS boolean)  cast(ok AS double) = 1  w < f  w <> w  f = 16777217  k + NULL IS NULL  price = 99999999.99D
+day - INTERVAL 24 HOURS = ts  ts = '2020-01-31T10:00:00Z'  try_cast(big AS int) IS NULL  try_cast(price AS tinyint) = 2
+s LIKE '%.%'  s LIKE '$_n%'  s LIKE 'it_s {0}'  CASE WHEN k = 0 THEN false WHEN 10 / k > 2 THEN true END
 """
 CONDITIONS = [condition for line in SAME.strip().splitlines() for condition in line.split("  ")]
 
@@ -115,7 +118,7 @@ def kept(condition, batch=EDGES):
         ("f = 0.1", []),
         ("digits = 2", [1]),
         ("try_cast(w AS int) = 2", [1]),
-        ("k / 3.0 = 0.666667", [1]),
+        ("k / 4 = 0.5", [1]),
         ("upper(s) = 'STRASSE'", [1]),
         ("k <> 0 AND 10 / k > 4", [0, 1]),
         ("k <> 0 AND 1 / coalesce(k, 0) = 1", [0]),
@@ -134,6 +137,19 @@ def test_the_filter_travels_and_leaves_the_columns_alone():
     assert keep(EDGES[:0]).schema == EDGES.schema
 
 
+def test_other_encodings_of_a_column():
+    text = pa.array(["a", "b", None])
+    batch = pa.record_batch(
+        {
+            "id": pa.array(range(3), pa.uint64()),
+            "coded": text.dictionary_encode(),
+            "long": text.cast(pa.large_string()),
+            "ts": pa.array([0, 10**9, None], pa.timestamp("ns", "Asia/Tokyo")),
+        }
+    )
+    assert kept("id - 2 < 0 AND coded = long AND ts = '1970-01-01 00:00:01'", batch) == [1]
+
+
 def test_spark_is_not_imported():
     code = "import sys, hybridsim_spark.runtime.conditions; assert 'pyspark' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
@@ -147,9 +163,11 @@ def test_spark_is_not_imported():
         ("w >", ""),
         ("s = 'a", ""),
         ("", ""),
-        ("w + 1", "DOUBLE"),
-        ("NOT k", "NOT takes only conditions"),
-        ("day > 1", "INTEGER does not go with DATE"),
+        ("w + 1", "double stands where a boolean must"),
+        ("NOT k", "int32 stands where a boolean must"),
+        ("day > 1", "int32 does not go with date"),
+        ("false AND kind = 1", "column kind is unknown"),
+        (r"s LIKE 'a\\b'", "backslash"),
     ],
 )
 def test_wrong_conditions(condition, cause):
@@ -174,18 +192,25 @@ def test_names_that_differ_only_in_case_are_ambiguous():
         ("s RLIKE '(?<=c)i'", "RLIKE"),
         ("s RLIKE '[a-z&&[^c]]'", "RLIKE"),
         ("s RLIKE s", "RLIKE"),
-        (r"s LIKE 'a\\b'", "LIKE"),
+        ("s RLIKE 'a*+'", "RLIKE"),
         ("s = 'it''s'", "'it'"),
         ("+digits = '2'", "leading"),
-        ("cast(w AS string) = '1.0E300'", "DOUBLE to VARCHAR"),
+        ("cast(w AS string) = '1.0E300'", "double to string"),
         ("to_date(s, 'dd/MM/yyyy') = day", "TO_DATE"),
-        ("big * big * 1.0 * big > 0", "38 digits"),
-        ("big < 99999999999999999999", "as large as"),
-        ("tags = tags", "VARCHAR"),
+        ("big * big * 1.0 * big > 0", r"big \* 1.0 \* big"),
+        ("big < 99999999999999999999", "beyond 64 bits"),
+        ("tags = tags", "values of type list"),
+        ("k / 3.0 > 1", "division of decimals"),
+        ("price % 1 = 0", "division of decimals"),
+        ("day + INTERVAL 1 MONTH > ts", "MONTH"),
+        ("day - INTERVAL '1' YEAR > ts", "YEAR"),
+        ("round(w, -1) = 0", "ROUND"),
+        ("ltrim(s) = s", "LTRIM"),
+        ("datediff(HOUR, ts, local) = 0", "HOUR"),
     ],
 )
 def test_refusals(condition, named):
-    with pytest.raises(InputError, match=f"^.*{named}.*--engine spark`.$"):
+    with pytest.raises(InputError, match=f"^.*{named}.*Use --engine spark.$"):
         row_filter(condition, EDGES.schema)
 
 
@@ -202,11 +227,17 @@ def test_no_file_is_read(condition, tmp_path):
 @pytest.mark.parametrize(
     ("condition", "text", "cause"),
     [
-        ("s > 1", "1.5", "cannot read '1.5' as BIGINT"),
-        ("1 / cast(s AS double) > 1", "-0.0", "division by zero"),
-        ("cast(s AS int) + 1 > length(s)", "2147483647", "Overflow"),
-        ("try_cast(s AS date) IS NULL", "2020", "'2020' as DATE.*--engine spark"),
-        ("try_cast(s AS double) IS NULL", "1d", "'1d' as DOUBLE.*--engine spark"),
+        ("s > 1", "1.5", "cannot read '1.5' as int64"),
+        ("1 / cast(s AS double) > 1", "-0.0", "divide by zero"),
+        ("cast(s AS int) % 0 = 1", "1", "divide by zero"),
+        ("cast(s AS int) = 16", "0x10", "cannot read"),
+        ("cast(s AS int) + 1 > length(s)", "2147483647", "overflow"),
+        ("try_cast(s AS date) IS NULL", "2020", "'2020'.*--engine spark"),
+        ("s > DATE '2020-01-01'", "2020-1-5", "'2020-1-5'.*--engine spark"),
+        ("s > TIMESTAMP_NTZ '2020-01-01'", "2020-01-31T10:00:00Z", "--engine spark"),
+        ("try_cast(s AS decimal(4,1)) IS NULL", "12345", "DECIMAL.*--engine spark"),
+        ("ceil(double(s)) = 0", "NaN", "CEIL.*--engine spark"),
+        ("try_cast(s AS double) IS NULL", "1d", "'1d'.*--engine spark"),
         ("s RLIKE 'a$'", "a\n", "line breaks.*--engine spark"),
     ],
 )
