@@ -69,8 +69,7 @@ class ArrowDataset(Dataset):
         return self.mapped(partial(map, selected), schema)
 
     def where(self, condition: str) -> "ArrowDataset":
-
-        from hybridsim_spark.runtime.conditions import row_filter  # sqlglot and DuckDB are loaded only for this
+        from hybridsim_spark.runtime.conditions import row_filter  # sqlglot is loaded only for this
 
         return self.mapped(partial(map, row_filter(condition, self.schema)), self.schema)
 
