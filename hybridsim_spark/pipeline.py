@@ -99,11 +99,11 @@ class Job:
             if self.inputs.pairs is not None:
                 selection = replace(selection, k=None)
                 lists, notes = listed_pairs(self.corpus, exact, self.inputs.pairs), {"recall": None}
-            elif self.settings.method == "lsh":
-                lists, notes = search(Forecast(self.corpus, exact, rules or self.rules, selection))
             else:
-                lists = Forecast(self.corpus, exact, rules or self.rules, selection).run_exact()
-                notes = {"recall": None}
+                forecast = Forecast(self.corpus, exact, rules or self.rules, selection)
+                forecast.refuse_far_too_many()
+                searched = self.settings.method == "lsh"
+                lists, notes = search(forecast) if searched else (forecast.run_exact(), {"recall": None})
         return self.result(lists, selection, notes | {"routes": exact.routes[routes:]})
 
     def result(self, lists: Lists, selection: Selection, notes: dict[str, Any]) -> Result:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
 Flags = NDArray[np.bool_]
+NOISE = 1e-12  # more than rounding errors leave of a 0, among numbers of about 1
 
 
 def pair_keys(src: Ints, dst: Ints) -> Ints:

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from hybridsim_spark.core.arrays import Flags, Floats, Ints, numbers_in, run_bounds
 from hybridsim_spark.index.differences import ABSENT, Affected, Renumbering
+from hybridsim_spark.kernels.topk import SLACK
 from hybridsim_spark.runtime.blocks import even_blocks
 from hybridsim_spark.runtime.runner import Runner
 from hybridsim_spark.runtime.stages import OwnBlock
@@ -22,7 +23,7 @@ from hybridsim_spark.scoring.lists import Lists, Scored
 from hybridsim_spark.scoring.neighborhoods import Graph
 from hybridsim_spark.scoring.pairs import score_pairs
 from hybridsim_spark.scoring.rules import Flagged, Rules
-from hybridsim_spark.scoring.selection import DIGITS, SLACK, Selection
+from hybridsim_spark.scoring.selection import Selection, lowered
 
 PROBES = 64  # in each block: unaffected pairs that are scored again, as a check
 
@@ -41,8 +42,7 @@ class Carried:
 
     def floors(self, numbers: Ints) -> Floats:
         """The least closeness at which a pair can enter each vertex's list."""
-        closeness = self.lists.table.take(numbers, ["closeness"])["closeness"].to_numpy()
-        return closeness - SLACK - 1e-15 * abs(closeness)
+        return lowered(self.lists.table.take(numbers, ["closeness"])["closeness"].to_numpy())
 
 
 @dataclass(frozen=True)
@@ -71,11 +71,12 @@ class Carrying:
         open = self.affected.table.column(ranked_by)[block.start : block.stop]
         closeness, last = np.full(len(block), -np.inf), np.zeros(len(block), np.int32)
         if k:
+            sound &= not np.any((np.diff(self.selection.ranking(old)) > 0) & (np.diff(old.src) == 0))  # best first
             bounds = run_bounds(old.src)
             ends = old.take(bounds[1:][np.diff(bounds) >= k] - 1)  # a shorter list holds all that there is
             rows = forth[ends.src] - block.start
             # Ties go by number, so a removed partner's place is taken by the vertex before it.
-            closeness[rows], last[rows] = _rounded(self.selection, ends), np.maximum.accumulate(forth)[ends.dst]
+            closeness[rows], last[rows] = self.selection.ranking(ends), np.maximum.accumulate(forth)[ends.dst]
             within = _within(self.selection, pairs, closeness[pairs.src - block.start], last[pairs.src - block.start])
             open[rows] |= np.bincount(pairs.src[within] - block.start, minlength=len(block))[rows] < k
             closeness[open] = -np.inf
@@ -122,9 +123,5 @@ def _trim(lists: Lists, selection: Selection, carried: Carried | None, block: ra
 
 
 def _within(selection: Selection, pairs: Scored, closeness: Floats, last: Ints) -> Flags:
-    rounded = _rounded(selection, pairs)
+    rounded = selection.ranking(pairs)
     return (rounded > closeness) | ((rounded == closeness) & (pairs.dst <= last))
-
-
-def _rounded(selection: Selection, pairs: Scored) -> Floats:
-    return selection.closeness(pairs).round(DIGITS)

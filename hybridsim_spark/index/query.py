@@ -1,5 +1,6 @@
 """Lists for a new item or a stored vertex, from an index's mapped files. No stage is run."""
 
+import logging
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -20,6 +21,7 @@ from hybridsim_spark.index.items import Columns
 from hybridsim_spark.index.new_vertex import Amended, with_item, with_links
 from hybridsim_spark.index.scanning import Scanner
 from hybridsim_spark.kernels import topk
+from hybridsim_spark.kernels.topk import tied
 from hybridsim_spark.measures.base import ByNumber
 from hybridsim_spark.measures.names import title_of
 from hybridsim_spark.scoring.lists import Scored
@@ -27,8 +29,10 @@ from hybridsim_spark.scoring.neighborhoods import Encoded, Graph, Term
 from hybridsim_spark.scoring.output import Layout
 from hybridsim_spark.scoring.pairs import score_pairs
 from hybridsim_spark.scoring.rules import Rules, role_columns
-from hybridsim_spark.scoring.selection import DIGITS, Selection
+from hybridsim_spark.scoring.selection import Selection
 from hybridsim_spark.scoring.surroundings import surroundings_between
+
+log = logging.getLogger(__name__)
 
 ROUNDING = 1e-13  # more than a bound in float64 can fall short of a score by, relatively
 SPARE = 4  # candidates beyond k in the first round, after which a second is seldom needed
@@ -82,17 +86,26 @@ class Index:
             raise InputError("Give the content of a new item, or the id of a stored one.")
         asker = self._new(content, *links) if id is None else self._stored(id)
         scored = self._closest(asker, selection)
+        if not len(scored.dst):
+            log.warning("The list is empty: %s.", self._why_empty(asker, selection))
         known = self._contents.vertices.take(scored.dst)
         scores = Layout(selection, asker.graph.scorer.best).score_columns(scored)
         shown = {name: known[name] for name in known.schema.names if name.startswith("dst_")}
         return pa.table({"dst": known["id"], **scores, **shown}).to_pandas(use_threads=False)
+
+    def _why_empty(self, asker: _Asker, selection: Selection) -> str:
+        if not self._allowed(asker).any():
+            return "the index's pair rules, such as same, allow it no vertex"
+        if selection.threshold is not None:
+            return f"no {selection.table} score passes the index's threshold of {selection.threshold:g}"
+        return f"no vertex has a {selection.table} score above 0 with it"
 
     def _closest(self, asker: _Asker, selection: Selection) -> Scored:
         """Score the vertices with the highest bounds, and then all whose bounds could still put them on the list."""
         bounds = self._scanner.bounds(asker.graph, asker.number, asker.amended, selection.closeness)
         bounds = np.where(np.isnan(bounds), np.inf, bounds) * (1 + np.copysign(ROUNDING, bounds))
         numbers = np.flatnonzero((bounds >= selection.floor) & self._allowed(asker))
-        bounds, k = bounds[numbers].round(DIGITS), selection.k or 0
+        bounds, k = tied(bounds[numbers]), selection.k or 0
         wanted, place = np.ones(len(numbers), bool), len(numbers) - k - SPARE - len(asker.amended)
         if place > 0:
             least = np.partition(bounds, place)[place]
@@ -101,7 +114,7 @@ class Index:
         found = self._selected(asker, selection, numbers[wanted])
         more = ~wanted
         if len(found.dst) == k:
-            last = selection.closeness(found)[-1].round(DIGITS)
+            last = selection.ranking(found)[-1]
             more &= (bounds > last) | ((bounds == last) & (numbers < found.dst[-1]))
         if not more.any():
             return found

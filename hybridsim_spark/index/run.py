@@ -10,7 +10,6 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from hybridsim_spark import measures
@@ -201,7 +200,7 @@ def _columns(corpus: Corpus) -> pa.Schema:
 
 
 def _scales(graph: Graph, block: range) -> Part:
-    return Part.write(pa.record_batch({"scale": np.concatenate([*map(mean_scales, graph.vectors(numbers_in(block)))])}))
+    return Part.write(pa.record_batch({"scale": mean_scales(graph, numbers_in(block))}))
 
 
 def with_spare_places(graph: Graph, rules: Rules, selection: Selection, most_rows: int) -> Selection:

@@ -46,7 +46,7 @@ class Scanner:
         if closeness.surroundings:
             assert self._scales
             (products,) = self._summed(graph, amended, partial(_products, halo, weights[1:]))
-            scale = mean_scales(next(graph.vectors(numbers)))[0]
+            scale = mean_scales(graph, numbers)[0]
             terms.surroundings = self._averaged(products) * (scale * self._scales.column("scale"))
         bounds = closeness(terms)
         bounds[amended] = np.inf  # P has their earlier rows

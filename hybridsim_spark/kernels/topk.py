@@ -10,7 +10,8 @@ from hybridsim_spark.kernels.jit import inlined, kernel
 from hybridsim_spark.kernels.lanes import WIDTH, at_least, load, lowest_bit, prefetch
 
 EMPTY = -1
-PRECISION = 1e9  # scores that agree to 9 decimals are tied
+SLACK = 1e-9  # scores that agree to 9 decimals are tied; below 1, to as many significant digits
+SPLITTER = 2.0**23 + 1  # Veltkamp's, which leaves 30 of a double's 53 bits
 AHEAD = 4  # how many heaps ahead reads are announced
 
 
@@ -50,11 +51,27 @@ class Heaps(NamedTuple):
 
 
 @inlined
+def _tied(value: float) -> float:
+    if abs(value) < 1:
+        return value * SPLITTER - (value * SPLITTER - value)
+    return np.rint(value * 1e9) / 1e9
+
+
+@kernel
+def tied(values: Floats) -> Floats:
+    """Round scores, so that those that differ only by rounding errors are equal."""
+    rounded = np.empty(len(values))
+    for place in range(len(values)):
+        rounded[place] = _tied(values[place])
+    return rounded
+
+
+@inlined
 def push(heaps: Heaps, row: int, value: float, partner: int, place: int) -> None:
     """Put an entry in the place of a heap's entry, if it is greater. The least entry has the place 0."""
     values, partners, cutoffs = heaps
     if values.itemsize == 8:
-        value = np.rint(value * PRECISION) / PRECISION
+        value = _tied(value)
     if value < values[row, place] or (value == values[row, place] and partner >= partners[row, place]):
         return
     depth = values.shape[1]
@@ -69,8 +86,9 @@ def push(heaps: Heaps, row: int, value: float, partner: int, place: int) -> None
         values[row, place], partners[row, place] = values[row, child], partners[row, child]
         place = child
     values[row, place], partners[row, place] = value, partner
-    tied = 0.5 / PRECISION + 1e-15 * abs(values[row, 0]) if values.itemsize == 8 else 0.0
-    cutoffs[row] = max(cutoffs[row], values[row, 0] - tied)
+    size = abs(values[row, 0])
+    slack = SLACK * min(size, 1.0) + 1e-15 * size if values.itemsize == 8 else 0.0
+    cutoffs[row] = max(cutoffs[row], values[row, 0] - slack)
 
 
 @inlined
@@ -188,18 +206,19 @@ def cells_at_least(strip: Floats, count: int, floor: float) -> tuple[Ints, Ints]
 
 @kernel
 def best_of_rows(bounds: Ints, values: Floats, k: int) -> Ints:
-    """Return the places of each row's k greatest values, best first. Values tied to 9 decimals keep their order."""
+    """Return the places of each row's k greatest values, best first. Tied values keep their order."""
+    values = tied(values)
     chosen, used = np.empty(min(len(values), k * (len(bounds) - 1)), np.int64), 0
     for row in range(len(bounds) - 1):
         start, stop = bounds[row], bounds[row + 1]
         first = used
         if k > 64:
-            for place in np.argsort(-np.rint(values[start:stop] * PRECISION), kind="mergesort")[:k]:
+            for place in np.argsort(-values[start:stop], kind="mergesort")[:k]:
                 chosen[used], used = start + place, used + 1
             continue
         for entry in range(start, stop):  # an insertion sort, which is quicker for a few
-            value, place = np.rint(values[entry] * PRECISION), used
-            while place > first and np.rint(values[chosen[place - 1]] * PRECISION) < value:
+            value, place = values[entry], used
+            while place > first and values[chosen[place - 1]] < value:
                 place -= 1
             if place - first < k:
                 used = min(used + 1, first + k)

@@ -5,7 +5,7 @@ from abc import abstractmethod
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark.core.arrays import Floats, Ints, frozen, owners, spans
+from hybridsim_spark.core.arrays import NOISE, Floats, Ints, frozen, owners, spans
 from hybridsim_spark.kernels.averaging import ROUNDING
 from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.measures.scorer import Content, Neighborhoods, Scorer
@@ -75,7 +75,7 @@ class Remoteness(_Converted):
         return self.inner.pack(rows)
 
     def matrix(self, left: Content, right: Content) -> Floats:
-        return np.maximum(1 - self.inner.matrix(left, right), 0)
+        return _above_noise(1 - self.inner.matrix(left, right))
 
     def vectors(self, content: Content, *, unit: bool = True) -> list[Matrix]:
         return self.inner.vectors(content, unit=unit)
@@ -83,4 +83,8 @@ class Remoteness(_Converted):
     def pair_means(self, queries: Content, query_rows: Ints, targets: Neighborhoods, target_rows: Ints) -> Floats:
         own, mean = self.inner.pair_means(queries, query_rows, targets, target_rows)
         # The shares of a hub's piece add up to less than 1.
-        return np.maximum([1 - own, targets.shares.sum(axis=1)[target_rows] - mean], 0)
+        return _above_noise(np.array([1 - own, targets.shares.sum(axis=1)[target_rows] - mean]))
+
+
+def _above_noise(distances: Floats) -> Floats:
+    return np.where(distances < NOISE, 0, distances)

@@ -1,5 +1,6 @@
 """Clusters, from a graph or from a similarity table."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -29,9 +30,10 @@ from hybridsim_spark.runtime.datasets import Dataset
 from hybridsim_spark.runtime.runner import Runner
 from hybridsim_spark.runtime.stages import OwnBlock
 from hybridsim_spark.runtime.storage import Part, StoredTable
-from hybridsim_spark.scoring.selection import SLACK
+from hybridsim_spark.scoring.selection import lowered
 
 FINDING_THE_NUMBER = ("leiden", *GRAPH_ALGORITHMS)
+IN_ONE_TASK = ("leiden", "spectral")
 SPECTRAL_TOP_K = 50  # a top-10 graph falls apart into small islands
 ALLOWED_PAIRS = 10_000_000  # that an algorithm of one task takes, whatever the task's memory
 ENTRY_BYTES, VECTOR_BYTES = 50, 40  # in one task: for an affinity, and for a vertex's part of an eigenvector
@@ -86,6 +88,8 @@ def from_graph(inputs: Inputs, settings: Settings, runner: Runner, table: Table 
             return job, Clusters(vertices, runner, groups, settings, job.fields, notes)
 
     table = table or ("profile" if algorithm == "leiden" and job.has_profile else "combined")
+    if algorithm in IN_ONE_TASK:
+        _require_room_for_table(job, table)
     result = job.table(table)
     with runner.step("cluster"):
         affinity = Affinity.of_lists(result.lists, result.layout.selection, runner, settings.task_bytes)
@@ -119,6 +123,8 @@ def from_table(
     pairs = join_known_ids(rows, ["src", "dst"], vertices, runner, TITLE, scores)
     with runner.step("cluster"):
         affinity = Affinity.of_rows(pairs, vertices.size, distance, runner, settings.task_bytes)
+        if _asked(settings) in IN_ONE_TASK:
+            _require_room(affinity.entries, affinity.size, settings)
         groups, algorithm = _of_affinity(affinity, runner, settings)
         return Clusters(vertices, runner, groups, settings, (), {"algorithm": algorithm})
 
@@ -144,7 +150,9 @@ def _close_enough(name: str, threshold: float | None, sign: int, rows: pa.Record
     scores = as_numbers(rows["score"])
     for row in np.flatnonzero(~(abs(scores) <= 1e300))[:1]:
         raise InputError(f"{TITLE} has no finite {name} for {ends_of(rows, row)}. Correct or remove the row.")
-    return {"score": scores if threshold is None else np.where(sign * (scores - threshold) >= -SLACK, scores, np.nan)}
+    return {
+        "score": scores if threshold is None else np.where(sign * scores >= lowered(sign * threshold), scores, np.nan)
+    }
 
 
 def _require_enough(vertices: Vertices, settings: Settings) -> None:
@@ -152,17 +160,40 @@ def _require_enough(vertices: Vertices, settings: Settings) -> None:
         raise InputError(f"clusters is {settings.clusters:,}, and there are only {size:,} vertices. Ask for fewer.")
 
 
+def _task_bytes(entries: float, size: int, settings: Settings) -> float:
+    return ENTRY_BYTES * entries + VECTOR_BYTES * size * (settings.clusters or 0)
+
+
+def _has_room(entries: float, size: int, settings: Settings) -> bool:
+    return entries <= 2 * ALLOWED_PAIRS or _task_bytes(entries, size, settings) <= settings.task_bytes
+
+
+def _require_room(entries: float, size: int, settings: Settings) -> None:
+    if not _has_room(entries, size, settings):
+        needed = math.ceil(_task_bytes(entries, size, settings) / 2**20)
+        raise InputError(
+            f"{_asked(settings)} works in one task, and about {entries / 2:,.0f} pairs need {needed:,} MB. "
+            "Raise --task-memory to that, select fewer pairs, or give --clusters with the algorithm auto."
+        )
+
+
+def _require_room_for_table(job: Job, table: Table) -> None:
+    """Decide before the table is computed, and for good. So assume that no two vertices list each other."""
+    settings, rules, size = job.settings, job.rules, job.corpus.vertices.size
+    most = min(rules.pairs, rules.sources * (settings.k or rules.targets))
+    if not _has_room(2 * most, size, settings):
+        # Without a top-k or sides, the table has each pair in both directions already.
+        mutual = not settings.k and job.inputs.sources is None and job.inputs.targets is None
+        rows = most if settings.threshold is None else job.estimate(table).rows
+        _require_room(rows * (1 if mutual else 2), size, settings)
+
+
 def _of_affinity(affinity: Affinity, runner: Runner, settings: Settings) -> tuple[StoredTable, str]:
     """Return each vertex's `group` and `fit`, and the algorithm."""
     algorithm, clusters, seed = _asked(settings), settings.clusters or 0, settings.seed
-    needed = ENTRY_BYTES * affinity.entries + VECTOR_BYTES * affinity.size * clusters
     if algorithm == "auto":
-        algorithm = "spectral" if needed <= settings.task_bytes else "power-iteration"
-    if algorithm in ("spectral", "leiden") and needed > settings.task_bytes and affinity.entries > 2 * ALLOWED_PAIRS:
-        raise InputError(
-            f"{algorithm} works in one task, and {affinity.entries // 2:,} pairs need about {needed / 2**20:,.1f} MB. "
-            "Raise --task-memory, select fewer pairs, or give --clusters with the algorithm auto."
-        )
+        fitting = _task_bytes(affinity.entries, affinity.size, settings) <= settings.task_bytes
+        algorithm = "spectral" if fitting else "power-iteration"
 
     def in_one_task(function: Callable[..., Ints], *arguments: Any) -> StoredTable:
         return StoredTable.of([runner.call(algorithm, lambda *given: _stored(function(*given)), *arguments)])

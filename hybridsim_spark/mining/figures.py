@@ -8,7 +8,7 @@ import numpy as np
 
 from hybridsim_spark.core.arrays import Floats, Ints
 from hybridsim_spark.core.intervals import effective_trials, wilson
-from hybridsim_spark.scoring.selection import DIGITS, SLACK
+from hybridsim_spark.kernels.topk import SLACK, tied
 
 
 @dataclass(frozen=True)
@@ -56,5 +56,5 @@ def errors_among(rivals: int) -> float:
 
 def _shares_below(values: Floats, others: Floats) -> Floats:
     """For each value, the share of the others that are less. A tie counts half."""
-    values, others = values.round(DIGITS), np.sort(others.round(DIGITS))
+    values, others = tied(values), np.sort(tied(others))
     return (np.searchsorted(others, values, "left") + np.searchsorted(others, values, "right")) / (2 * len(others))

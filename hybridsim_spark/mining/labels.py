@@ -11,10 +11,10 @@ from hybridsim_spark.core.arrays import Floats, Ints, numbers_in, pair_keys, run
 from hybridsim_spark.core.arrow import is_text
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.graph.vertices import Vertices
+from hybridsim_spark.kernels.topk import tied
 from hybridsim_spark.runtime.runner import Runner
 from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.rules import Flagged
-from hybridsim_spark.scoring.selection import DIGITS, SLACK
 
 NO_LABEL = -1
 
@@ -75,15 +75,20 @@ class Votes(NamedTuple):
 def vote(rows: Ints, codes: Ints, scores: Floats, count: int, *, distance: bool) -> Votes:
     """Decide `count` rows, from neighbours that each have a row, a label's code and a score.
 
-    A neighbour votes with its similarity, or with the inverse of its distance. A tie goes to the least label.
+    A neighbour votes with its similarity, or with the inverse of its distance; those at distance 0 vote alone.
+    A tie goes to the least label.
     """
-    weights = 1 / (np.maximum(scores, 0) + SLACK) if distance else scores
+    weights = scores
+    if distance:
+        nearest = np.full(count, np.inf)
+        np.minimum.at(nearest, rows, scores)
+        weights = np.divide(nearest[rows], scores, out=np.ones(len(scores)), where=scores > 0)
     cast = weights > 0
     keys, ballots = np.unique(pair_keys(rows[cast], codes[cast]), return_inverse=True)
     (rows, codes), totals = split_keys(keys), np.bincount(ballots, weights[cast])
-    order = np.lexsort((-totals.round(DIGITS), rows))
+    order = np.lexsort((-tied(totals), rows))
     best = order[run_bounds(rows)[:-1]]
     votes = Votes(np.full(count, NO_LABEL), np.zeros(count))
     votes.winners[rows[best]] = codes[best]
-    votes.confidence[rows[best]] = (totals[best] / np.bincount(rows, totals)[rows[best]]).round(DIGITS)
+    votes.confidence[rows[best]] = (totals[best] / np.bincount(rows, totals)[rows[best]]).round(9)
     return votes

@@ -40,11 +40,13 @@ class ContentLists:
         return self.closest(Rules.everyone(self.graph.size), ALIKE)
 
     def closest(self, rules: Rules, k: int) -> Result:
-        """These lists only propose candidates, so where they would take long they are found by a search."""
+        """These lists only propose candidates, so long ones are searched for, unless the user has given a method."""
         job, selection = self.job, Selection("content", 1.0, self.job.distance, k)
-        may_search = job.settings.method == "exact" and any(field.measure.hashable for field in job.fields)
+        chosen = "method" in job.settings.given or job.settings.method == "lsh"
+        may_search = not chosen and any(field.measure.hashable for field in job.fields)
         if may_search and planner.exact_seconds(self.graph, rules, selection) > LONG_SECONDS:
-            job = job.varied(method="lsh", target_recall=max(SEARCH_RECALL, job.settings.min_recall or 0))
+            least = job.settings.min_recall or 0.0
+            job = job.varied(method="lsh", target_recall=max(SEARCH_RECALL, least), min_recall=least)
         return job.table("content", rules, selection)
 
 

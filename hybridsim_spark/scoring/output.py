@@ -15,7 +15,7 @@ from hybridsim_spark.runtime.schemas import noted
 from hybridsim_spark.runtime.storage import StoredTable
 from hybridsim_spark.scoring.hybrid import Blend
 from hybridsim_spark.scoring.lists import Lists, Scored
-from hybridsim_spark.scoring.selection import DIGITS, Selection
+from hybridsim_spark.scoring.selection import Selection
 
 SCORES: tuple[Table, ...] = ("content", "neighbor", "contextual", "combined")
 BATCH_ROWS, SHOWN_BATCH_ROWS = 200_000, 10_000  # shown columns may be long
@@ -108,6 +108,6 @@ def overview(layout: Layout, vertices: Vertices, edges: Edges, lists: Lists) -> 
 
 
 def _closest(selection: Selection, scored: Scored) -> Scored:
-    gaps = -selection.closeness(scored).round(DIGITS)
+    gaps = -selection.ranking(scored)
     near = np.flatnonzero(gaps <= np.partition(gaps, CLOSEST)[CLOSEST]) if len(gaps) > CLOSEST else np.arange(len(gaps))
     return scored.take(near[np.argsort(gaps[near], kind="stable")[:CLOSEST]])

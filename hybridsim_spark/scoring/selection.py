@@ -4,18 +4,20 @@ The engine ranks by *closeness*: a similarity as it is, and a distance negated.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from hybridsim_spark.core.arrays import Floats, frozen, run_bounds
+from hybridsim_spark.core.arrays import NOISE, Floats, frozen, run_bounds
 from hybridsim_spark.core.settings import Settings, Table
-from hybridsim_spark.kernels.topk import best_of_rows
+from hybridsim_spark.kernels.topk import SLACK, best_of_rows, tied
 from hybridsim_spark.scoring.hybrid import Blend
 from hybridsim_spark.scoring.lists import Scored
 
-DIGITS = 9  # scores that agree to this many decimals are tied
-SLACK = 10.0**-DIGITS
-NOISE = 1e-12  # what is left of a 0 after rounding errors
+
+def lowered(closeness: Any) -> Any:
+    """The least that ties with a closeness, or with each of some."""
+    return closeness - SLACK * np.minimum(abs(closeness), 1) - 1e-15 * abs(closeness)
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,12 @@ class Selection:
     def floor(self) -> float:
         """The least closeness that is selected."""
         if self.threshold is not None:
-            return self.sign * self.threshold - SLACK - 1e-15 * abs(self.threshold)
+            return float(lowered(self.sign * self.threshold)) - (0 if self.distance else NOISE)
         return NOISE if self.k and not self.distance else -np.inf
+
+    def ranking(self, scored: Scored) -> Floats:
+        """Closeness, in which ties are equal."""
+        return tied(self.closeness(scored))
 
     def apply(self, scored: Scored) -> Scored:
         """Select among pairs that are sorted by src and dst. A top-k comes closest first, and ties by dst."""

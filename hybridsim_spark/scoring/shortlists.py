@@ -26,11 +26,11 @@ from hybridsim_spark.core.arrays import (
 )
 from hybridsim_spark.graph.grouping import PAIRS
 from hybridsim_spark.kernels import topk
-from hybridsim_spark.kernels.topk import EMPTY, Heaps, Roles
+from hybridsim_spark.kernels.topk import EMPTY, SLACK, Heaps, Roles
 from hybridsim_spark.scoring.lists import Scored
 from hybridsim_spark.scoring.routes import Route
 from hybridsim_spark.scoring.rules import Rules
-from hybridsim_spark.scoring.selection import SLACK, Selection
+from hybridsim_spark.scoring.selection import Selection
 
 UNRANKED = -1  # the side of a pair that is on no list, and is scored in any case
 BATCH_PAIRS = 1_000_000
@@ -167,5 +167,6 @@ class Shortlisting:
 
 def unsettled(block: range, cutoffs: Floats, chosen: Scored, selection: Selection) -> Flags:
     """Mark the vertices whose lists may lack a pair that is closer than their k-th."""
-    kth = np.maximum(selection.kth(block, chosen, -np.inf) + SLACK / 2, selection.floor)
+    kth = selection.kth(block, chosen, -np.inf)
+    kth = np.maximum(kth + SLACK / 2 * np.minimum(abs(kth), 1), selection.floor)
     return (cutoffs > kth) | ((cutoffs == kth) & (cutoffs > -np.inf))

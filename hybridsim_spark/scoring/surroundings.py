@@ -1,11 +1,12 @@
 """Each neighbourhood's mean content at unit length, which the profile table compares."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 from scipy import sparse
 
-from hybridsim_spark.core.arrays import Floats, Ints, numbers_in
+from hybridsim_spark.core.arrays import NOISE, Floats, Ints, numbers_in
 from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.measures.products import DenseProduct, SparseProduct, inverse_roots, squares_of
@@ -13,8 +14,6 @@ from hybridsim_spark.measures.scorer import Scorer
 from hybridsim_spark.measures.vectors import scaled_columns
 from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.neighborhoods import Encoded, Graph, Term
-
-CANCELLED = 1e-24  # the square of a mean of unit vectors that is only rounding noise, and has no direction
 
 
 def surroundings_of(graph: Graph, corpus: Corpus) -> Encoded:
@@ -36,26 +35,41 @@ def surroundings_of(graph: Graph, corpus: Corpus) -> Encoded:
 
 def surroundings_between(graph: Graph, vertex: int, others: Ints) -> Floats:
     """Score one vertex with a few ascending others, where the means are not stored."""
-    (own,) = graph.vectors(np.array([vertex], np.int32))
-    means = [(mean.toarray() if sparse.issparse(mean) else mean)[0] * mean_scales(own) for _, mean in own]
+    ((own, scale),) = scaled_means(graph, np.array([vertex], np.int32))
+    means = [(mean.toarray() if sparse.issparse(mean) else mean)[0] * scale for _, mean in own]
     scores = [
-        sum(mean @ vector for (_, mean), vector in zip(batch, means, strict=True)) * mean_scales(batch)
-        for batch in graph.vectors(others)
+        sum(mean @ vector for (_, mean), vector in zip(batch, means, strict=True)) * scales
+        for batch, scales in scaled_means(graph, others)
     ]
     return np.concatenate([np.empty(0), *scores])
 
 
-def mean_scales(batch: list[tuple[Matrix, Matrix]]) -> Floats:
-    """What brings each mean of a batch of `Graph.vectors` to length 1, or 0 if it has no direction."""
-    squares = sum(squares_of(mean) for _, mean in batch)
-    return inverse_roots(np.where(squares > CANCELLED, squares, 0))
+def scaled_means(graph: Graph, numbers: Ints) -> Iterator[tuple[list[tuple[Matrix, Matrix]], Floats]]:
+    """Yield each batch of `Graph.vectors`, with what brings its means to length 1, or 0 if one has no direction."""
+    for batch in graph.vectors(numbers):
+        squares = sum(squares_of(mean) for _, mean in batch)
+        for row in np.flatnonzero((squares > 0) & (squares <= NOISE**2)):  # cancelled, or only light?
+            if squares[row] <= (NOISE * _filled_share(graph, numbers[row : row + 1])) ** 2:
+                squares[row] = 0
+        numbers = numbers[len(squares) :]
+        yield batch, inverse_roots(squares)
+
+
+def mean_scales(graph: Graph, numbers: Ints) -> Floats:
+    return np.concatenate([scales for _, scales in scaled_means(graph, numbers)])
+
+
+def _filled_share(graph: Graph, vertex: Ints) -> float:
+    """The share of a neighbourhood that has any content."""
+    shares = graph.edges.shares(vertex).sorted_indices()
+    filled = [sum(squares_of(own) for own, _ in batch) > 0 for batch in graph.vectors(shares.indices)]
+    return float(shares.data @ np.concatenate(filled))
 
 
 def _means(graph: Graph, block: range) -> list[list[tuple[Part, int, bool]]]:
     """For each batch and space: the rows, the most entries in one, and whether any is negative."""
     found = []
-    for batch in graph.vectors(numbers_in(block)):
-        scales = mean_scales(batch)
+    for batch, scales in scaled_means(graph, numbers_in(block)):
         found.append(
             [
                 (Part.write(scaled_columns(mean, scales)), int(np.diff(mean.indptr).max()), bool((mean.data < 0).any()))

@@ -29,7 +29,7 @@ from hybridsim_spark.search.cells import INNER_PROBES, cell_count, largest_cell
 from hybridsim_spark.search.central_targets import CentralTargets, target_counts, worthwhile
 from hybridsim_spark.search.effort import Effort, bucket_tasks, effort_of, expansion_limit, prefers_exact
 from hybridsim_spark.search.expansion import Expansion, sampled
-from hybridsim_spark.search.forecast import Forecast
+from hybridsim_spark.search.forecast import Forecast, core_time
 from hybridsim_spark.search.sketches import store_sketches
 from hybridsim_spark.search.tokens import banding, jaccard_threshold
 
@@ -41,6 +41,7 @@ MISSED_BY_CELLS = 0.6  # of the pairs that the target recall allows to be missed
 LEAVES = 3  # of each candidate's neighbours, that the neighbor table tries too
 RISING = 0.002  # a round that adds less recall than this is the last
 WORTH_REPEATING = 0.01  # the recall that an expansion must add to be followed by another
+AFFORDABLE_SECONDS, AFFORDABLE_SEARCHES = 7200, 40  # of core time, or first rounds, to finish a stalled search exactly
 COMPLETE = Recall(1.0, 1.0, 1.0, 0, 1.0)
 
 
@@ -54,12 +55,12 @@ def search(forecast: Forecast, earlier: Earlier | None = None) -> tuple[Lists, d
     """Return a table's lists, and what the report says of the search. A refresh starts from `earlier` lists."""
     settings, found = forecast.corpus.settings, Search(forecast)
     lists, recall = found.resume(*earlier) if earlier else found.run()
-    if settings.min_recall and (recall.value is None or recall.value < settings.min_recall):
+    if settings.min_recall and recall.falls_short(settings.min_recall):
         raise RunError(
             f"The recall of {forecast.selection.table} is {recall}, and min_recall is {settings.min_recall}. "
             "Raise max_rounds, or use the exact method."
         )
-    if recall.value is None or recall.value < settings.target_recall:
+    if recall.falls_short(settings.target_recall):
         table, target = forecast.selection.table, settings.target_recall
         log.warning("The recall of %s is %s. The target of %s was not reached.", table, recall, target)
     audit = {name: value for name, value in asdict(recall).items() if name not in ("value", "low", "high")}
@@ -87,11 +88,12 @@ class Search:
             return lists, COMPLETE
         lists, recall = self._audited("refresh", self._expansion_pass(lists, stale) if stale else lists)
         if recall.value is None:
-            return lists, recall
+            return lists, self._held_out(lists)
         if recall.value < before:
             self.target = max(self.target, before)
         lists, recall = self._expanded(lists, recall)
-        return (lists, recall) if recall.surely_reaches(self.target) else self.run(lists)
+        recall, confirmed = self._confirmed(lists, recall)
+        return (lists, confirmed) if confirmed else self.run(lists)
 
     def run(self, lists: Lists | None = None) -> tuple[Lists, Recall]:
         before = -1.0
@@ -99,12 +101,33 @@ class Search:
             self.rounds += 1
             lists, recall = self._audited(*self._bucket_pass(lists or self._small_groups()))
             lists, recall = self._expanded(*self._with_central_targets(lists, recall))
-            recall = self._rechecked(lists, recall)
-            reached = recall.value is None or recall.surely_reaches(self.target)
-            if reached or (recall.value or 0) < before + RISING or self.rounds == self.settings.max_rounds:
-                return lists, recall
-            before = recall.value or 0
+            recall, confirmed = self._confirmed(lists, recall)
+            if confirmed:
+                return lists, confirmed
+            if recall.value is None or recall.value < before + RISING or self.rounds == self.settings.max_rounds:
+                return self._stalled(lists, recall)
+            before = recall.value
         log.info("The exact method is quicker here than %s, so it is used.", "another round" if lists else "a search")
+        return self._exactly()
+
+    def _stalled(self, lists: Lists, recall: Recall) -> tuple[Lists, Recall]:
+        """Lists that fall short stand only if the user has limited the search, or has said what will do."""
+        settings, reported, seconds = self.settings, self._held_out(lists), self.forecast.exact_seconds
+        limited = settings.bands or settings.rows or settings.min_recall is not None or "max_rounds" in settings.given
+        if limited or not (recall.falls_short(settings.target_recall) or reported.falls_short(settings.target_recall)):
+            return lists, reported
+        if seconds <= max(AFFORDABLE_SECONDS, AFFORDABLE_SEARCHES * self.forecast.search_seconds):
+            log.info("The search gets no further than a recall of %s, so the exact method is used.", reported)
+            return self._exactly()
+        if recall.value is None:  # pairs are too rare for any sample, which is no sign of a miss
+            return lists, reported
+        raise RunError(
+            f"The search for {self.selection.table} gets no further than a recall of {reported}, and target_recall is "
+            f"{settings.target_recall}. Accept less with --min-recall, or use the exact method, for about "
+            f"{core_time(seconds)}."
+        )
+
+    def _exactly(self) -> tuple[Lists, Recall]:
         self.passes.append({"name": "exact", "recall": 1.0})
         return self.forecast.run_exact(), COMPLETE
 
@@ -144,14 +167,26 @@ class Search:
             gain = (recall.value or 0) - last
         return lists, recall
 
-    def _rechecked(self, lists: Lists, recall: Recall) -> Recall:
-        """Where only the width of the interval is in the way, a larger sample costs less than another round."""
+    def _confirmed(self, lists: Lists, recall: Recall) -> tuple[Recall, Recall | None]:
+        """Return the latest recall and, if the search may stop, the one to report.
+
+        Where only the width of the interval is in the way, a larger sample costs less than another round. A held-out
+        sample that disagrees has had its say, so it too is replaced by a larger audit, with a new one.
+        """
         _, most = audit_shares(self.graph, self.rules, self.selection)
-        share = AUDIT_GROWTH * recall.sampled_share
-        if recall.surely_reaches(self.target) or (recall.value or 0) < self.target or share > most:
-            return recall
-        self.audit = self._sampled(share)
-        return self._audited("larger audit", lists)[1]
+        while True:
+            share = AUDIT_GROWTH * recall.sampled_share
+            if recall.surely_reaches(self.target):
+                reported = self._held_out(lists)
+                if reported.value is None or reported.value >= self.settings.target_recall:
+                    return recall, reported
+            elif recall.falls_short(self.target) or share > most:
+                return recall, None
+            self.audit = self._sampled(share)
+            _, recall = self._audited("larger audit", lists)
+
+    def _held_out(self, lists: Lists) -> Recall:
+        return self.runner.call("audit the held-out sample", self.audit.held_out.measure, lists)
 
     def _exact_is_cheaper(self) -> bool:
         if not self.rules.pairs:

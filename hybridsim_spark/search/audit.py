@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hybridsim_spark.core.arrays import Floats, Ints, pair_keys
+from hybridsim_spark.core.arrays import Floats, Ints, draws, pair_keys
 from hybridsim_spark.core.arrow import Batches, columns_of
 from hybridsim_spark.core.intervals import effective_trials, wilson
 from hybridsim_spark.scoring.lists import Lists, Scored
 from hybridsim_spark.scoring.neighborhoods import Graph
 from hybridsim_spark.scoring.rules import Rules, Sample
-from hybridsim_spark.scoring.selection import SLACK, Selection
+from hybridsim_spark.scoring.selection import Selection, lowered
 from hybridsim_spark.search.effort import AUDITED, audit_seconds, search_seconds
 from hybridsim_spark.search.exact import Exact
 
@@ -49,6 +49,9 @@ class Recall:
         low, high = wilson(value, trials / (1 - sampled_share))
         return cls(value, low, high, total, sampled_share)
 
+    def falls_short(self, target: float) -> bool:
+        return self.value is None or self.value < target
+
     def surely_reaches(self, target: float) -> bool:
         """With nothing missed in the sample, more search could not be seen to help."""
         return self.low >= target or self.value == 1
@@ -62,11 +65,16 @@ class Recall:
 
 @dataclass(frozen=True)
 class Audit:
-    """The exact lists of the sampled sources."""
+    """The exact lists of the sources whose seeded draw is from `start`, for a share of all draws.
 
-    truth: Lists
+    A search is tuned and stopped by one sample, which flatters it. So the recall is reported from the next, `held_out`.
+    """
+
+    truth: Lists  # of both samples
     selection: Selection
+    seed: int
     sampled_share: float
+    start: float = 0.0
 
     @classmethod
     def prepare(cls, exact: Exact, rules: Rules, selection: Selection, seed: int, least_share: float = 0.0) -> "Audit":
@@ -74,15 +82,22 @@ class Audit:
         share, most = audit_shares(exact.graph, rules, selection)
         share = max(share, least_share)
         while True:
-            truth = replace(exact, routes=[]).lists(rules.with_sources(Sample(seed, share), share), selection)
-            lack = max(ENOUGH_PAIRS / max(1, truth.rows), ENOUGH_SOURCES / max(1, truth.sources))
+            both = min(1.0, 2 * share)
+            truth = replace(exact, routes=[]).lists(rules.with_sources(Sample(seed, both), both), selection)
+            lack = 2 * max(ENOUGH_PAIRS / max(1, truth.rows), ENOUGH_SOURCES / max(1, truth.sources))
+            if both == 1:  # the recall is then no estimate
+                return cls(truth, selection, seed, 1.0)
             if lack <= 1 or share >= most:
-                return cls(truth, selection, share)
+                return cls(truth, selection, seed, share)
             share = min(most, 1.5 * lack * share)
 
     @property
+    def held_out(self) -> "Audit":
+        return replace(self, start=self.sampled_share % 1)
+
+    @property
     def expected_rows(self) -> float:
-        return self.truth.rows / self.sampled_share
+        return self.truth.rows / min(1.0, 2 * self.sampled_share)
 
     def measure(self, lists: Lists, trial: Callable[[Ints], Batches] | None = None) -> Recall:
         """Count the found pairs that are as close as their source's true ones, so that ties do not matter.
@@ -96,7 +111,7 @@ class Audit:
         proposed = pair_keys(*columns_of(trial(numbers) if trial else (), src=np.int32, dst=np.int32))
         gained = rows[np.isin(true.keys, proposed) & ~np.isin(true.keys, found.keys)]
         rows = np.searchsorted(numbers, found.src)
-        matched = rows[self.selection.closeness(found) >= floors[rows] - SLACK]
+        matched = rows[self.selection.closeness(found) >= lowered(floors[rows])]
         hits = np.bincount(np.append(matched, gained), minlength=len(numbers))
         return Recall.of(np.minimum(hits, counts), counts, self.sampled_share)
 
@@ -117,7 +132,9 @@ class Audit:
         return float(np.quantile(values(true.src, true.dst), share)) if len(true.src) else default
 
     def _true_pairs(self) -> Scored:
-        return Scored.union([self.truth.of(block) for block in self.truth.blocks])
+        both = Scored.union([self.truth.of(block) for block in self.truth.blocks])
+        drawn = draws(both.src, self.seed)
+        return both.take((self.start <= drawn) & (drawn < self.start + self.sampled_share))
 
 
 def audit_shares(graph: Graph, rules: Rules, selection: Selection) -> tuple[float, float]:

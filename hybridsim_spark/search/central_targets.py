@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from hybridsim_spark.core.arrays import Floats, Ints, distinct, numbers_in
+from hybridsim_spark.core.arrays import NOISE, Floats, Ints, distinct, numbers_in
 from hybridsim_spark.core.arrow import joined
 from hybridsim_spark.measures.products import SparseProduct
 from hybridsim_spark.runtime.runner import Runner
@@ -26,7 +26,7 @@ from hybridsim_spark.scoring.lists import Lists
 from hybridsim_spark.scoring.neighborhoods import Encoded, Graph, Term
 from hybridsim_spark.scoring.routes import Route
 from hybridsim_spark.scoring.rules import Rules
-from hybridsim_spark.scoring.selection import NOISE, Selection
+from hybridsim_spark.scoring.selection import Selection
 from hybridsim_spark.scoring.shortlists import Proposals, Shortlisting
 from hybridsim_spark.search.tokens import SKETCH
 

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 UNSAMPLED_PAIRS = 20_000_000  # with more, the rows under a threshold are forecast from a sample
 FORECAST_SECONDS = 10  # of core time, for that sample
+GLANCED, GLANCE_MARGIN = 700, 1.25  # sources and targets in a first sample; how far its noise may take it
 LONG_SECONDS = 300  # of core time
 SCORE_BYTES = 28  # a row's four scores in Parquet
 
@@ -67,6 +68,21 @@ class Forecast:
                 gain = self.exact_seconds / self.search_seconds
                 log.info("The lsh method should be about %.0f times as fast, and would miss a few pairs.", gain)
         return self.exact.lists(self.rules, self.selection, self.rows / self.rules.sources if sampled else None)
+
+    def refuse_far_too_many(self) -> None:
+        """A threshold that passes a large share of the pairs shows on a few targets, long before any list is made."""
+        settings, rules = self.corpus.settings, self.rules
+        if (
+            self.selection.k
+            or self.selection.threshold is None
+            or rules.pairs <= max(settings.max_rows, UNSAMPLED_PAIRS)
+        ):
+            return
+        near, far = min(1.0, GLANCED / rules.sources), min(1.0, GLANCED / rules.targets)
+        few = rules.with_sources(Sample(settings.seed, near), near).with_targets(Sample(settings.seed + 1, far), far)
+        rows = replace(self.exact, routes=[]).lists(few, self.selection).rows
+        if rows >= 10 * GLANCED and rows / (near * far) > GLANCE_MARGIN * settings.max_rows:
+            settings.require_rows_within_limit(min(rules.pairs, rows / (near * far)), self.selection.table)
 
     @property
     def graph(self) -> Graph:

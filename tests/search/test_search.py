@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 from hybridsim_spark import RunError
 from hybridsim_spark.core.settings import Settings
 from hybridsim_spark.pipeline import Inputs, prepare
+from hybridsim_spark.recommending.views import ContentLists
 from hybridsim_spark.scoring.stages import exchanges
 from hybridsim_spark.search.approximate import Search
 from hybridsim_spark.search.buckets import BucketJoin
@@ -143,18 +144,61 @@ def test_the_seed_gives_the_same_rows_on_spark_and_on_more_cores(spark, graph, c
 
 def test_a_larger_audit_spares_a_round(graph, monkeypatch):
     for module in ("audit", "approximate"):
-        monkeypatch.setattr(f"hybridsim_spark.search.{module}.audit_shares", lambda *_: (0.33, 1.0))
+        monkeypatch.setattr(f"hybridsim_spark.search.{module}.audit_shares", lambda *_: (0.1, 1.0))
     monkeypatch.setattr(Search, "_with_central_targets", lambda _, *state: state)
     monkeypatch.setattr(Search, "_expanded", lambda _, *state: state)
     job = prepared(*graph[0], content="x", method="lsh", bands=2, target_recall=0.1)
-    first = job.table("combined").notes
-    target = first["recall_interval"][0] + 1e-4
+    target = job.table("combined").notes["lsh"]["passes"][0]["recall"] - 1e-4
     wary = replace(job, corpus=replace(job.corpus, settings=replace(job.settings, target_recall=target)))
 
     notes = wary.table("combined").notes
 
-    assert [step["name"] for step in notes["lsh"]["passes"]] == ["heavy tokens", "larger audit"]
-    assert notes["recall_interval"][0] >= target
+    assert [step["name"] for step in notes["lsh"]["passes"]][:2] == ["heavy tokens", "larger audit"]
+
+
+def test_the_reported_recall_covers_the_truth_and_had_no_say(graph, monkeypatch):
+    """Each seed tunes on 4% of the vertices, and reports from another 4%."""
+    for module in ("audit", "approximate"):
+        monkeypatch.setattr(f"hybridsim_spark.search.{module}.audit_shares", lambda *_: (0.04, 0.04))
+    monkeypatch.setattr("hybridsim_spark.runtime.blocks.LEAST_TASK_SECONDS", 1)
+    job, oracle = prepared(*graph[0], content="x", method="lsh", bands=1, target_recall=0.6), graph[1]["x=1:jaccard"]
+    covered, tuned = [], []
+
+    for seed in range(40):
+        seeded = job.varied(seed=seed)
+        result = seeded.table("combined")
+        low, high = result.notes["recall_interval"]
+        covered.append(low <= oracle.recall(table_of(seeded, result), top_k=10) <= high)
+        tuned.append(result.notes["recall"] == result.notes["lsh"]["passes"][-1]["recall"])
+
+    assert sum(covered) >= 35  # a 95% interval fails this once in 70 times
+    assert sum(tuned) < 5
+
+
+@pytest.fixture
+def stalling(graph, monkeypatch):
+    """Bands so long that they find only copies, and no other way to find a pair."""
+    monkeypatch.setattr("hybridsim_spark.search.approximate.banding", lambda *_: (1, 60))
+    monkeypatch.setattr("hybridsim_spark.search.tokens.banding", lambda *_: (1, 60))
+    monkeypatch.setattr(Search, "_expanded", lambda _, *state: state)
+    monkeypatch.setattr("hybridsim_spark.search.approximate.RISING", 1)
+    return prepared(*graph[0], content="x", method="lsh", threshold=0.7)
+
+
+def test_a_stalled_search_is_finished_exactly(graph, stalling):
+    result = stalling.table("content")
+
+    assert [step["name"] for step in result.notes["lsh"]["passes"]][-2:] == ["MinHash bands", "exact"]
+    assert graph[1]["x=1:jaccard"].recall(table_of(stalling, result), "content", threshold=0.7) == 1
+
+
+def test_a_stalled_search_fails_if_it_is_too_large_to_finish(stalling, monkeypatch):
+    for name in ("AFFORDABLE_SECONDS", "AFFORDABLE_SEARCHES"):
+        monkeypatch.setattr(f"hybridsim_spark.search.approximate.{name}", 0)
+
+    with pytest.raises(RunError, match="gets no further than"):
+        stalling.table("content")
+    assert stalling.varied(min_recall=0.01).table("content").notes["recall"] < 0.95
 
 
 def test_a_missed_target_is_said_or_fails_the_run(graph, caplog):
@@ -245,3 +289,13 @@ def test_the_exact_method_runs_where_it_is_quicker(graph, monkeypatch):
     notes = prepared(*graph[0], content="x", method="lsh").table("combined").notes
 
     assert (notes["recall"], notes["lsh"]["rounds"], notes["routes"][0]) == (1, 0, "sweep")
+
+
+
+
+@pytest.mark.parametrize(("given", "searched"), [({}, True), ({"method": "exact"}, False)])
+def test_recommend_searches_for_its_candidates_unless_a_method_is_given(graph, monkeypatch, given, searched):
+    monkeypatch.setattr("hybridsim_spark.recommending.views.LONG_SECONDS", 0)
+    job = prepared(*graph[0], content="x", **given)
+
+    assert ("lsh" in ContentLists(job, job.graph.edges).alike.notes) == searched
