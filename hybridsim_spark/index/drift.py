@@ -26,7 +26,7 @@ def drift_of(field: Fitted, turnover: float, runner: Runner) -> str | None:
 def _weight_drift(kept: Weighting, vertices: int) -> float:
     """The relative error of the kept weights, as a root mean square over every token of every vertex."""
     both = np.array([kept.factors, kept.measure.factors(vertices, kept.tally)])
-    if kept.measure.standardizes:  # each column has a unit of its own
+    if kept.measure.standardize:  # each column has a unit of its own
         both /= np.maximum(both.max(axis=0), np.finfo(float).tiny)
     holders = kept.tally["holders"].to_numpy()
     error, size = holders @ (both[0] - both[1]) ** 2, holders @ both.max(axis=0) ** 2

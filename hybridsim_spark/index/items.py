@@ -1,18 +1,25 @@
-"""From what a user gives a query, in Python or on the command line, to cells of the index's own types."""
+"""From what a user gives a query, in Python or on the command line, to cells.
+
+A cell has the stored type if that holds its value exactly, and so equals the stored cells of that value. Any other
+number gets a wider type. Nothing is rounded to fit.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
+from hybridsim_spark.core.arrays import offsets
 from hybridsim_spark.core.arrow import is_text
 from hybridsim_spark.core.columns import find, plain
 from hybridsim_spark.core.errors import InputError
-from hybridsim_spark.measures.base import Form
+from hybridsim_spark.measures.base import Form, is_number
 
 Item = dict[str, pa.Array]  # one cell for each column
 
@@ -67,7 +74,7 @@ class Columns:
             return False
         if len(self.content) == 1 and pa.types.is_map(self.types[self.content[0]]):
             own = (value for name, value in given.items() if plain(str(name)) == plain(self.content[0]))
-            return any(value is None or isinstance(value, Mapping) for value in own)
+            return any(_is_null(value) or isinstance(value, Mapping | list) for value in own)
         return True
 
     def _by_column(self, given: Any) -> dict[str, Any]:
@@ -87,28 +94,96 @@ def _is_list(value: Any) -> bool:
     return isinstance(value, Sequence | np.ndarray) and not isinstance(value, str | bytes)
 
 
+def _is_null(value: Any) -> bool:
+    return pd.api.types.is_scalar(value) and pd.isna(value)
+
+
 def _cell(name: str, value: Any, kind: pa.DataType) -> pa.Array:
     form = Form.of([kind])
+    is_vector = form is Form.ML_VECTOR and not (_is_null(value) or isinstance(value, Mapping))
     try:
-        return pa.nulls(1, kind) if value is None else _converted(value, kind, form)
-    except (pa.ArrowException, TypeError, ValueError, OverflowError):
-        wanted = f"a value of the type {kind}" if form in (Form.NUMBERS, Form.RECORD, Form.OTHER) else form.value
-        raise InputError(f'The column "{name}" holds {wanted}, and {value!r:.80} is none. Give that.') from None
+        return _array([{"type": 1, "values": value} if is_vector else value], kind)
+    except (pa.ArrowException, TypeError, ValueError, ArithmeticError):
+        unnamed = form in (Form.RECORD, Form.OTHER, Form.MAP)
+        wanted = "a number" if form is Form.NUMBERS else f"a value of the type {kind}" if unnamed else form.value
+        raise InputError(
+            f'The column "{name}" holds {wanted} in the index, but the query has {value!r:.80}. '
+            f"Give {wanted}, or null if it is missing."
+        ) from None
 
 
-def _converted(value: Any, kind: pa.DataType, form: Form) -> pa.Array:
-    if not pa.types.is_nested(kind):
-        if is_text(kind) and not isinstance(value, str):
-            raise TypeError
-        return pa.array([value]).cast(kind)
-    if form is Form.MAP:
-        entries = dict(value)
-        keys = pa.array(list(entries)).cast(kind.key_type)  # JSON's keys are always text
-        return pa.array([list(zip(keys.to_pylist(), entries.values(), strict=True))], kind)
-    if form is Form.OTHER:
-        return pa.array([value], kind)
-    value = value.toArray() if hasattr(value, "toArray") else value
-    if isinstance(value, str | bytes | Mapping):  # which Arrow would take item by item
+def _array(given: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    values = [None if _is_null(value) else value for value in given]
+    if is_text(kind):
+        return pa.array(list(map(_text, values)), kind)
+    if is_number(kind):
+        return _numbers([_number(value, kind) for value in values], kind)
+    if pa.types.is_nested(kind):
+        return _nested(values, kind)
+    own = pa.array(values)
+    cells = own.cast(kind)
+    if not (is_text(own.type) or own.null_count == len(own) or cells.cast(own.type).equals(own)):
+        raise ValueError  # such as a time of day, where the index has dates
+    return cells
+
+
+def _nested(values: list[Any], kind: pa.DataType) -> pa.Array:
+    nulls = pa.array([value is None for value in values], pa.bool_())
+    if pa.types.is_list(kind):
+        rows = list(map(_items, values))
+        items = _array([item for row in rows for item in row], kind.value_type)
+        return pa.ListArray.from_arrays(_bounds(rows), items, mask=nulls)
+    maps = [{} if value is None else dict(value) for value in values]
+    if pa.types.is_struct(kind):
+        members = [_array([row.get(member.name) for row in maps], member.type) for member in kind]
+        return pa.StructArray.from_arrays(members, [member.name for member in kind], mask=nulls)
+    keys = _array([key for row in maps for key in row], kind.key_type)
+    if keys.null_count or (pa.types.is_integer(kind.key_type) and not pa.types.is_integer(keys.type)):
+        raise ValueError
+    weights = _array([weight for row in maps for weight in row.values()], kind.item_type)
+    return pa.MapArray.from_arrays(_bounds(maps), keys, weights, mask=nulls)
+
+
+def _bounds(rows: Sequence[Any]) -> pa.Array:
+    return pa.array(offsets(np.array(list(map(len, rows)), int)), pa.int32())
+
+
+def _items(value: Any) -> list[Any]:
+    if isinstance(value, str | bytes | Mapping):  # which would be taken item by item
         raise TypeError
-    items = value.tolist() if hasattr(value, "tolist") else list(value)
-    return pa.array([{"type": 1, "values": items} if form is Form.ML_VECTOR else items], kind)
+    value = value.toArray() if hasattr(value, "toArray") else value
+    if isinstance(value, np.ndarray) and value.dtype.kind in "iuf":
+        value = value.tolist()
+    return [] if value is None else list(value)
+
+
+def _text(value: Any) -> str | None:
+    """As with ids, the numbers 7 and 7.0 stand for the text "7"."""
+    if isinstance(value, bool | np.bool_):
+        raise TypeError
+    return value if value is None or isinstance(value, str) else str(_number(value, pa.float64()))
+
+
+def _number(value: Any, kind: pa.DataType) -> int | float | Decimal | None:
+    """A whole number comes as an int, so 2020.0 is 2020, and −0.0 is 0."""
+    if isinstance(value, str):
+        value = Decimal(value.strip() or "NaN")
+    elif isinstance(value, np.number | np.bool_):
+        value = value.item()
+    if not isinstance(value, int | float | Decimal | None):
+        raise TypeError
+    if value is None or value != value:
+        return None
+    if -1e38 < value < 1e38 and value == int(value):
+        return int(value)
+    return Decimal(str(value)) if pa.types.is_decimal(kind) else float(value)
+
+
+def _numbers(numbers: list[Any], kind: pa.DataType) -> pa.Array:
+    floats = [number if number is None else float(number) for number in numbers]
+    for exact in (kind, pa.int64()):
+        with suppress(pa.ArrowException, TypeError, OverflowError):
+            cells = pa.array(floats if pa.types.is_floating(exact) else numbers, exact)
+            if cells.to_pylist() == numbers:
+                return cells
+    return pa.array(floats, pa.float64())

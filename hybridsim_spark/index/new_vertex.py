@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hybridsim_spark.core.arrays import Floats, Ints, offsets, positions_in
-from hybridsim_spark.core.arrow import flatten, lists
+from hybridsim_spark.core.arrow import flatten, joined, lists
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.index.items import Item
@@ -23,20 +23,31 @@ NEW_NUMBER, NEW_TEXT = -0x5A17_C3E9_0B6D_24F1, b"\xffnew"  # ids for the item: a
 
 @dataclass(frozen=True)
 class Amended(LoadedTable):
-    """A table whose last part has the rows of some vertices, in place of their own or after all the others."""
+    """A table whose last part has the rows of some vertices, in place of their own or after all the others.
+
+    That part has wider types where the stored ones would round its values.
+    """
 
     numbers: Ints  # ascending
 
     @classmethod
     def by(cls, table: StoredTable, numbers: Ints, rows: pa.RecordBatch) -> "Amended":
-        batches = *table.batches(), rows.cast(table.batch(0).schema)
+        stored = table.batch(0).schema
+        rows = pa.record_batch({column.name: _narrowed(rows[column.name], column.type) for column in stored})
+        batches = *table.batches(), rows
         return cls((*table.parts, Part("", len(rows), 0)), batches, numbers)
 
     def __len__(self) -> int:
         return max(self._stored, int(self.numbers[-1]) + 1)
 
     def take(self, rows: Ints, columns: Sequence[str] | None = None) -> pa.RecordBatch:
-        return super().take(self._places(rows), columns)
+        places, amendments = self._places(rows), self.batch(-1, columns)
+        amended = places >= self._stored
+        if not amended.any() or amendments.schema == self.batch(0, columns).schema:
+            return super().take(places, columns)
+        others = super().take(places[~amended], columns).cast(amendments.schema, safe=False)
+        both = joined([others, amendments.take(places[amended] - self._stored)])
+        return both.take(np.argsort(np.argsort(amended, kind="stable")))
 
     def lengths(self, rows: Ints, column: str) -> Ints:
         return super().lengths(self._places(rows), column)
@@ -48,6 +59,13 @@ class Amended(LoadedTable):
     def _places(self, rows: Ints) -> Ints:
         found = positions_in(self.numbers, rows)
         return np.where(found < len(self.numbers), self._stored + found, rows)
+
+
+def _narrowed(values: pa.Array, kind: pa.DataType) -> pa.Array:
+    """In that type, unless it would change them."""
+    narrow = values.cast(kind, safe=False)
+    same = values.null_count == len(values) or narrow.cast(values.type, safe=False).equals(values)
+    return narrow if same else values
 
 
 def with_links(edges: Edges, neighbors: Ints, weights: Floats, *, mutual: bool) -> Edges:

@@ -185,10 +185,6 @@ class TokenMeasure(Measure):
     def reweighs(self) -> bool:
         return self.tf != "raw" or self.idf != "none" or self.standardize
 
-    @property
-    def standardizes(self) -> bool:
-        return self.standardize
-
     def factors(self, vertices: int, tokens: pa.RecordBatch) -> Floats:
         """What each token's weight is multiplied by, from its tally."""
         holders = tokens["holders"].to_numpy()
@@ -232,6 +228,9 @@ class TokenMeasure(Measure):
         bounds, values = _bounds(column), column.flatten()
         if form in (Form.VECTOR, Form.NUMBERS) or (form is Form.INTEGERS and self.lists == "vector"):
             return Entries(bounds, None, _floats(values), np.diff(bounds))
+        if form is Form.INTEGERS and pa.types.is_floating(values.type):  # only a query's can be
+            fault = "has a number that is not whole, and the index takes its integers as tokens. Give whole numbers"
+            cells.refuse(np.diff(bounds) > 0, f"{fault}, or make the index with the option lists=vector")
         if values.null_count:
             bounds, values = offsets(np.asarray(values.is_valid()))[bounds], values.drop_null()
         return Entries(bounds, values, None)
