@@ -15,7 +15,8 @@ _SPARK_SECRET_NAME = re.compile(
     rf"spark\.(?!.*[._](?:provider|type|class|impl|enabled?|file|path|endpoint)$).*(?:{_SECRET}|[._]key\b)",
     re.IGNORECASE,
 )
-_PASSWORD_IN_URL = re.compile(r"(://[^/\s:@]*:)(\S+)(?=@)")
+# A password may hold a slash, but digits up to a slash are a port, and any "@" is then in the path. S3 has no ports.
+_PASSWORD_IN_URL = re.compile(r"(\bs3[an]?://[^/\s:]*:|://[^/\s:\[]*:(?!\d{1,5}/))(\S+)(?=@)", re.IGNORECASE)
 # In a URL's query or a connection string. After a slash, it would be a partition's folder.
 _PARAMETER = re.compile(
     rf"((?:[?&;](?:[\w.-]*{_SECRET}|key)|(?<![\w/])(?:-D[\w.-]*{_SECRET}|password))=)([^\s&;,\"']+)", re.IGNORECASE
