@@ -1,19 +1,17 @@
 """A text file or a spreadsheet as lines of text."""
 
 import codecs
-import csv
 import io
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import pyarrow as pa
 
 from hybridsim_spark.core.errors import InputError
-from hybridsim_spark.io.records import HEAD_LINES, Wanted, find_header
+from hybridsim_spark.io.records import Wanted
 from hybridsim_spark.runtime.locations import Location
 
 CODECS = {".gz": "gzip", ".deflate": "gzip", ".bz2": "bz2", ".zst": "zstd", ".snappy": "snappy", ".lz4": "lz4_raw"}
@@ -83,30 +81,6 @@ def decoded(path: Path, title: str, encoding: str) -> Iterator[TextIO]:
 
 
 def sheet_as_csv(path: Path, title: str, wanted: Wanted) -> TextIO:
-    """Take the workbook's only sheet, or the only one with the wanted keys."""
-    from python_calamine import CalamineError, CalamineWorkbook
+    from hybridsim_spark.io import sheets  # which loads Calamine
 
-    try:
-        with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
-            sheets = {
-                name: _csv(rows) for name in book.sheet_names if (rows := book.get_sheet_by_name(name).to_python())
-            }
-    except CalamineError as error:
-        raise InputError(f"{title} cannot be read as a spreadsheet ({error}). Save it again, or as CSV.") from None
-    fitting = [text for text in sheets.values() if find_header(list(islice(io.StringIO(text), HEAD_LINES)), wanted)]
-    texts = fitting or list(sheets.values())
-    if len(texts) > 1:
-        raise InputError(
-            f"{title} has the sheets {', '.join(sheets)}, and not just one of them has {' and '.join(wanted.keys)}. "
-            "Save the right one as a file of its own."
-        )
-    return io.StringIO("".join(texts), newline=None)
-
-
-def _csv(rows: list[list[Any]]) -> str:
-    text = io.StringIO()
-    # A sheet keeps the id 7 as 7.0.
-    cells = ([int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row] for row in rows)
-    csv.writer(text, lineterminator="\n").writerows(cells)
-    return text.getvalue()
+    return io.StringIO(sheets.as_csv(path, title, wanted), newline=None)
