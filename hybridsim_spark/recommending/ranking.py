@@ -9,6 +9,7 @@ from scipy.special import expit
 
 from hybridsim_spark.core.arrays import Floats, Ints, distinct, numbers_in, pair_keys, run_bounds, split_keys
 from hybridsim_spark.core.arrow import Batches, columns_of
+from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.graph.grouping import Arcs, keyed_by
 from hybridsim_spark.kernels.topk import best_of_rows
 from hybridsim_spark.recommending.features import CANDIDATES, Sources, View
@@ -105,6 +106,14 @@ class Listed:
             own = unknown[slice(*np.searchsorted(starts, [sources.numbers[0], sources.numbers[-1] + 1]))]
             odds[own] = self.model.log_odds(sources.describe(keys[own]))
         return odds
+
+
+def with_certainties(lists: Lists, layout: ScoreOnly, edges: Edges, block: range) -> Stored:
+    """Listed pairs that no model has judged. As in `Listed`, a linked pair scores 1, and a vertex with itself 0."""
+    scored = lists.of(block)
+    unknown = Rules.everyone(len(edges.table), edges).allow(scored.src, scored.dst)
+    scores = np.where(unknown, layout.score_columns(scored)["score"], scored.src != scored.dst)
+    return _stored(_scored(scored.keys, scores), block)
 
 
 def _scored(keys: Ints, chances: Floats) -> Scored:

@@ -14,11 +14,12 @@ from hybridsim_spark.pipeline import Job, Result
 from hybridsim_spark.recommending.features import CANDIDATES, View
 from hybridsim_spark.recommending.folds import folds_of
 from hybridsim_spark.recommending.model import LEAST_EXAMPLES, Model, Training, training_vertices
-from hybridsim_spark.recommending.ranking import Listed, Ranking, ScoreOnly, Stored, by_chance
+from hybridsim_spark.recommending.ranking import Listed, Ranking, ScoreOnly, Stored, by_chance, with_certainties
 from hybridsim_spark.recommending.trial import Trial
 from hybridsim_spark.recommending.views import ContentLists, views_of
 from hybridsim_spark.recommending.walks import ALIKE
 from hybridsim_spark.runtime.blocks import even_blocks
+from hybridsim_spark.runtime.stages import OwnBlock
 from hybridsim_spark.runtime.storage import StoredTable
 from hybridsim_spark.scoring.costs import scoring_tasks
 from hybridsim_spark.scoring.lists import Lists
@@ -127,4 +128,9 @@ def _by_combined(job: Job) -> Result:
     selection = replace(job.selection("combined"), k=job.settings.top_k or TOP_K, threshold=threshold)
     table = job.table("combined", replace(job.rules, linked=job.corpus.edges), selection)
     layout = ScoreOnly(table.layout.selection, table.layout.best, table.layout.show)
-    return Result(table.lists, layout, {**table.notes, "ranked_by": "combined", "held_out": None})
+    lists, edges = table.lists, job.corpus.edges
+    if job.inputs.pairs is not None:
+        mark, reads = partial(with_certainties, lists, layout, edges), [OwnBlock(lists.table), OwnBlock(edges.table)]
+        lists = _lists(job.runner.map("mark the linked pairs", mark, lists.blocks, reads=reads), lists.blocks)
+        layout = ScoreOnly(by_chance(None), 1.0, layout.show)
+    return Result(lists, layout, {**table.notes, "ranked_by": "combined", "held_out": None})

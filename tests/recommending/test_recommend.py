@@ -178,6 +178,19 @@ def test_with_too_few_edges_it_ranks_by_combined_and_says_so(graph, measure, cap
     assert notes["ranked_by"] == "combined" and "too few edges" in caplog.text
 
 
+@pytest.mark.parametrize("direction", ["both", "out"])
+@pytest.mark.parametrize("measure", ["jaccard", "manhattan"])
+def test_with_too_few_edges_a_linked_pair_is_still_certain(measure, direction):
+    vertices = pd.DataFrame({"id": [1, 2, 3], "x": ["a b", "b c", "a b c"]})
+    pairs, given = [(1, 1), (1, 2), (1, 2), (1, 3), (2, 1)], {"measure": measure, "direction": direction}
+
+    found = recommend(vertices, [(1, 2)], content="x", pairs=pairs, **given).toPandas()
+
+    (combined,) = hybrid_similarity(vertices, [(1, 2)], content="x", pairs=[(1, 3)], **given).toPandas().combined
+    assert list(zip(found.src, found.dst, strict=True)) == pairs
+    assert found.score.tolist() == [0, 1, 1, combined if measure == "jaccard" else 1 / (1 + combined), 1]
+
+
 def test_a_threshold_drops_the_unlikely(output):
     rows, _ = recommended(grouped_graph().job(threshold=0.05))
 
