@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from hybridsim_spark.api.call import on_graph, on_tables
 from hybridsim_spark.api.keywords import in_keywords, public
 from hybridsim_spark.api.results import computed
+from hybridsim_spark.app.empty_results import warn_if_empty
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.settings import Table
 from hybridsim_spark.search.forecast import Estimate
@@ -45,6 +46,7 @@ def hybrid_similarity(
     with on_graph("run", vertices, edges, settings, rank_by) as request:
         job = request.job()
         result = job.table(request.settings.tables[0])
+        warn_if_empty(job, result, request.settings.tables[0])
         with job.runner.beside("overview", partial(job.overview, result)) as overview:
             found = computed(job.runner, job.dataset(result), result.notes | {"graph": job.health()})
         found.report["concentration"], _ = overview.result()
@@ -93,6 +95,7 @@ def recommend(vertices: AnyTable, edges: AnyTable | None = None, **settings: Any
     with on_graph("recommend", vertices, edges, settings) as request:
         job = request.job()
         result = recommendations(job)
+        warn_if_empty(job, result, "recommendations")
         return computed(job.runner, job.dataset(result), result.notes | {"graph": job.health()})
 
 

@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from hybridsim_spark.app.checks import check
 from hybridsim_spark.app.config import CommandSettings
+from hybridsim_spark.app.empty_results import warn_if_empty
 from hybridsim_spark.app.workspace import Workspace, workspace
 from hybridsim_spark.cli import summaries
 from hybridsim_spark.cli.console import Console
@@ -59,6 +60,7 @@ def run(space: Workspace) -> str:
         job.require_profile()  # before the tables that come first are scored
     for table in settings.tables:
         result = (indexed or job).table(table)
+        warn_if_empty(job, result, table)
         with runner.beside(f"{table}: overview", partial(job.overview, result)) as overview:
             space.write(table, job.dataset(result))
             if indexed and previous:
@@ -93,6 +95,7 @@ def recommend(space: Workspace) -> str:
 
     job = space.job()
     result = recommendations(job)
+    warn_if_empty(job, result, "recommendations")
     space.write("recommendations", job.dataset(result))
     space.report["settings"]["top_k"] = result.layout.selection.k
     space.report |= result.notes

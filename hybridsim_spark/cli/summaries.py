@@ -102,6 +102,8 @@ def clusters(report: dict[str, Any], folder: str) -> str:
 
 
 def predictions(report: dict[str, Any], folder: str) -> str:
+    if not report["unlabelled"]:
+        return f"Nothing to predict: 0 rows in {folder}/predictions"
     made = f"Predicted a label for {report['predicted']:,} of the {report['unlabelled']:,} vertices that had none"
     lines = [f"{made}: {folder}/predictions"]
     if trial := report["leave_one_out"]:

@@ -1,5 +1,6 @@
 """Labels from the nearest labelled vertices."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -27,6 +28,8 @@ from hybridsim_spark.scoring.roles import pair_rules
 from hybridsim_spark.scoring.rules import Rules
 from hybridsim_spark.scoring.selection import Selection
 
+log = logging.getLogger(__name__)
+
 
 def predict(job: Job, table: Table | None) -> tuple[Dataset, dict[str, Any]]:
     """Return the predictions, and notes on the table that they came from."""
@@ -51,6 +54,14 @@ def predict(job: Job, table: Table | None) -> tuple[Dataset, dict[str, Any]]:
     count = partial(_predictions, vertices, labels, listed, lists, selection)
     parts, predicted = zip(*runner.map("count the votes", count, lists.blocks, reads=reads), strict=True)
     counts = {"unlabelled": sum(part.rows for part in parts), "predicted": sum(predicted)}
+    if not counts["unlabelled"]:
+        log.warning(
+            'There is nothing to predict: every vertex%s has a label in "%s". Leave it empty where it is not known.',
+            "" if job.inputs.sources is None else " in sources",
+            settings.label,
+        )
+    elif not counts["predicted"]:
+        log.warning("No label was predicted: no vertex without one is close to a labelled one that it may pair with.")
     return runner.read_stored(parts, schema), result.notes | choice | counts
 
 
