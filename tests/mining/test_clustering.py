@@ -191,3 +191,16 @@ def test_an_algorithm_of_graphframes_needs_spark():
 def test_an_algorithm_of_graphframes_needs_its_jar(spark):
     with pytest.raises(RunError, match=r"GraphFrames JAR.*--packages io.graphframes:graphframes-spark"):
         cluster(*worked_example().frames(), content="x", algorithm="label-propagation", engine="spark")
+
+
+@pytest.mark.parametrize("settings", [{}, {"threshold": 0.0}, {"algorithm": "spectral", "clusters": 2}])
+def test_a_table_too_large_for_one_task_is_refused_before_it_is_computed(settings, monkeypatch, caplog):
+    monkeypatch.setattr("hybridsim_spark.mining.clustering.ALLOWED_PAIRS", 1000)  # in place of millions of vertices
+    vertices = pd.DataFrame({"id": range(200), "x": [f"w{i % 7} v{i % 5}" for i in range(200)]})
+    caplog.set_level("INFO")
+
+    with pytest.raises(InputError, match=r"works in one task.*Raise task_memory"):
+        cluster(vertices, content="x", task_memory=0.05, **settings)
+    assert not {"profile", "combined"} & {getattr(record, "step", None) for record in caplog.records}
+    assert cluster(vertices, content="x", task_memory=2, **settings).count() == 200
+    assert cluster(vertices, content="x", task_memory=0.05, threshold=0.99).count() == 200
