@@ -6,7 +6,6 @@ from typing import Any
 
 import pyarrow as pa
 import pyspark
-from pyspark.find_spark_home import _find_spark_home
 from pyspark.sql import DataFrame
 
 from hybridsim_spark.core.errors import RunError
@@ -21,9 +20,11 @@ PROPAGATION_STEPS = 10
 
 def graphframes_package() -> str:
     """The Maven coordinates of the JAR that fits the installed Spark and graphframes-py, for `spark.jars.packages`."""
-    major = pyspark.__version__.partition(".")[0]
-    # Spark 3.5 is built for either Scala, and its own JARs are named for it.
-    scala = "2.12" if major == "3" and not any(Path(_find_spark_home(), "jars").glob("spark-core_2.13*")) else "2.13"
+    major, scala = pyspark.__version__.partition(".")[0], "2.13"
+    if major == "3":  # which is built for either Scala, and its own JARs are named for it
+        from pyspark.find_spark_home import _find_spark_home  # not in pyspark-client, which began with Spark 4
+
+        scala = "2.13" if any(Path(_find_spark_home(), "jars").glob("spark-core_2.13*")) else "2.12"
     return f"io.graphframes:graphframes-spark{major}_{scala}:{version('graphframes-py')}"
 
 

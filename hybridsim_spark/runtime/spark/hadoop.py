@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 from typing import Any
 
-from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
 from hybridsim_spark.core.errors import InputError
@@ -13,6 +12,8 @@ from hybridsim_spark.runtime.locations import URL, LocalPath, Location
 
 def located(spark: SparkSession, text: str) -> Location:
     """A path with no scheme is on the cluster's default file system."""
+    from py4j.protocol import Py4JJavaError  # which a client of Connect may lack
+
     context: Any = spark.sparkContext
     hadoop = context._jvm.org.apache.hadoop.fs
     # Hadoop would take whatever comes before a colon for a scheme.

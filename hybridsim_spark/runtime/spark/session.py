@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from threading import Thread
 from types import MappingProxyType
@@ -97,6 +98,11 @@ def _start(launch: Launch) -> SparkSession:
     if "SPARK_REMOTE" in os.environ or "spark.remote" in given or master.startswith("sc://"):
         raise InputError(
             "The command needs a classic Spark session. With Spark Connect, call hybrid_similarity from Python."
+        )
+    if not find_spec("py4j"):
+        raise InputError(
+            "This PySpark is only a client of Spark Connect, and cannot start Spark. "
+            "Open a Connect session and call the Python functions, or install pyspark in place of pyspark-client."
         )
     defaults = {
         "spark.app.name": "hybridsim",

@@ -19,7 +19,9 @@ def under_spark_submit() -> bool:
 
 def running_session() -> Any:
     """The SparkSession of this process, classic or Connect, or None."""
-    if sql := sys.modules.get("pyspark.sql"):
+    # With neither there is no session, and asking pyspark-client for one may end the process.
+    opened = sys.modules.get("py4j") or sys.modules.get("pyspark.sql.connect.session")
+    if opened and (sql := sys.modules.get("pyspark.sql")):
         with suppress(RuntimeError, sys.modules["pyspark.errors"].PySparkRuntimeError):
             return sql.SparkSession.active()
     return None
