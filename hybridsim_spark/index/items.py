@@ -48,7 +48,7 @@ class Columns:
                 raise InputError(
                     f'The index pairs only vertices with the same "{name}". Give the content as {example}.'
                 )
-        return {name: _cell(name, values.get(name), kind) for name, kind in self.types.items()}
+        return {name: _cell(name, values.get(name), kind, name in self.content) for name, kind in self.types.items()}
 
     def parsed(self, text: str) -> Any:
         """Read a flag's value: JSON, the items of a list with commas between them, or plain text."""
@@ -98,10 +98,12 @@ def _is_null(value: Any) -> bool:
     return pd.api.types.is_scalar(value) and pd.isna(value)
 
 
-def _cell(name: str, value: Any, kind: pa.DataType) -> pa.Array:
+def _cell(name: str, value: Any, kind: pa.DataType, is_content: bool) -> pa.Array:
     form = Form.of([kind])
     is_vector = form is Form.ML_VECTOR and not (_is_null(value) or isinstance(value, Mapping))
     try:
+        if is_content and form is Form.TEXT and not (isinstance(value, str) or _is_null(value)):
+            raise TypeError  # a number does not say how it was spelled
         return _array([{"type": 1, "values": value} if is_vector else value], kind)
     except (pa.ArrowException, TypeError, ValueError, ArithmeticError):
         unnamed = form in (Form.RECORD, Form.OTHER, Form.MAP)
@@ -120,7 +122,10 @@ def _array(given: Sequence[Any], kind: pa.DataType) -> pa.Array:
         return _numbers([_number(value, kind) for value in values], kind)
     if pa.types.is_nested(kind):
         return _nested(values, kind)
-    own = pa.array(values)
+    if pa.types.is_temporal(kind):  # Arrow would want a zone in just those texts whose column has one
+        zoned = bool(getattr(kind, "tz", None))
+        values = [pd.to_datetime(own, format="ISO8601", utc=zoned) if isinstance(own, str) else own for own in values]
+    own = pa.array(values, from_pandas=True)
     cells = own.cast(kind)
     if not (is_text(own.type) or own.null_count == len(own) or cells.cast(own.type).equals(own)):
         raise ValueError  # such as a time of day, where the index has dates

@@ -120,6 +120,20 @@ def test_marks_for_missing_are_null(tmp_path):
         index.query(row | {"n": "many"})
 
 
+@pytest.mark.parametrize("zone", [None, "UTC"])
+def test_a_time_may_be_text(zone, tmp_path):
+    times = pa.array([datetime.datetime(2030, 1, day) for day in (1, 2, 9)], pa.timestamp("us", zone))
+    index = indexed(tmp_path, "--content", "at", at=times)
+
+    for text in ("2030-01-02", "2030-01-02 00:00:00"):
+        assert_same_rows(index.query(text), index.query(times[1].as_py()))
+
+
+def test_a_number_is_no_text_to_compare(tmp_path):
+    with pytest.raises(InputError, match="holds text in the index, but the query has 1234"):
+        indexed(tmp_path, "--content", "x", x=["01234", "01234", "7"]).query(1234)
+
+
 def test_a_fraction_is_no_integer_token(tmp_path):
     index = indexed(tmp_path, "--content", "x", "--measure", "jaccard", x=[[1, 2], [2], [3]])
 
