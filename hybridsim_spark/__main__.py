@@ -1,3 +1,3 @@
-from hybridsim_spark.cli import main
+from hybridsim_spark.cli.process import run
 
-raise SystemExit(main())
+run()

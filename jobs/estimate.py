@@ -1,8 +1,6 @@
 """`hybridsim estimate` for spark-submit. It takes the same TOML file and flags."""
 
-import sys
-
-from hybridsim_spark.cli import main
+from hybridsim_spark.cli.process import run
 
 if __name__ == "__main__":
-    sys.exit(main(["estimate", *sys.argv[1:]]))
+    run("estimate")
