@@ -3,8 +3,9 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -22,11 +23,16 @@ WHOLE = r"^(-?[0-9]+)[.]0+$"  # as pandas saves an integer column that has a gap
 @dataclass(frozen=True)
 class IdRule:
     kind: pa.DataType  # of the vertices' ids
-    dotted: bool = False  # is any of them a text such as "7.0"? That then stands for itself alone
+    dotted: bool = False  # is any of them a text such as "7.0"?
+    ending: str | None = ".0"  # if so, of all the whole ones. With None they differ, and each stands for itself alone
+
+    @classmethod
+    def of(cls, kind: pa.DataType, endings: set[str]) -> "IdRule":
+        return cls(kind, any(endings), min(endings) if len(endings) == 1 else None)
 
     def takes_as_they_are(self, kind: pa.DataType) -> bool:
         integers = pa.types.is_integer(kind) and pa.types.is_integer(self.kind)
-        return integers or (kind == self.kind and (self.dotted or not is_text(kind)))
+        return integers or (kind == self.kind and ((self.dotted and not self.ending) or not is_text(kind)))
 
     def __call__(self, values: pa.Array) -> pa.Array:
         """The values as ids of the vertices' type, with null for one that no vertex could have."""
@@ -35,6 +41,8 @@ class IdRule:
         texts = _exact(values) if pa.types.is_floating(values.type) else _try_cast(values, pa.string())
         if not self.dotted and is_dotted(texts):
             texts = pc.replace_substring_regex(texts, WHOLE, r"\1")
+        elif self.dotted and self.ending:
+            texts = pc.replace_substring_regex(texts, r"^(-?[0-9]+)([.]0+)?$", rf"\1{self.ending}")
         if is_text(self.kind):
             return texts
         texts = pc.utf8_trim_whitespace(texts)
@@ -48,9 +56,10 @@ class IdRule:
     def numbers(self, order: StoredTable, ids: Sequence[Any]) -> Ints:
         """Find a few Python values in a table of ascending ids, by bisection. An unknown one gets −1."""
         found = np.full(len(ids), -1, np.int32)
-        for place, id in enumerate(ids):
+        rules = [replace(self, ending=None), self] if self.dotted else [self]  # its own spelling comes first
+        for (place, id), rule in product(enumerate(ids), rules):
             with suppress(pa.ArrowException, TypeError, OverflowError):  # Arrow has no type for it
-                if (wanted := self(pa.array([id]))[0].as_py()) is not None:
+                if found[place] < 0 and (wanted := rule(pa.array([id]))[0].as_py()) is not None:
                     number = bisect_left(range(len(order) - 1), wanted, key=partial(_id_at, order))
                     found[place] = number if _id_at(order, number) == wanted else -1
         return found
@@ -61,6 +70,15 @@ def is_dotted(ids: pa.Array) -> bool:
         return False
     suspects = ids.filter(pc.match_substring(ids, ".0"))  # which spares most ids the regular expression
     return bool(pc.match_substring_regex(suspects, WHOLE).true_count)
+
+
+def endings_of(ids: pa.Array) -> set[str]:
+    """How the whole numbers among text ids end: "", ".0", ".00" and so on."""
+    if not is_text(ids.type):
+        return set()
+    dotted = ids.filter(pc.match_substring_regex(ids, WHOLE)) if is_dotted(ids) else ids[:0]
+    endings = pc.utf8_ltrim(dotted, "-0123456789").unique().to_pylist()
+    return {*endings, *[""] * bool(pc.ascii_is_decimal(pc.ascii_ltrim(ids, "-")).true_count)}
 
 
 def _id_at(order: StoredTable, number: int) -> Any:

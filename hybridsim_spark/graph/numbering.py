@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from hybridsim_spark.core.arrow import Batches, enlarged, joined, value_bytes
 from hybridsim_spark.core.columns import find, member_path
 from hybridsim_spark.core.errors import InputError
-from hybridsim_spark.graph.ids import IdRule, is_dotted
+from hybridsim_spark.graph.ids import IdRule, endings_of
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.runtime.blocks import sort_tasks
 from hybridsim_spark.runtime.datasets import Dataset
@@ -47,7 +47,7 @@ def number_vertices(table: Dataset, id: str, columns: Sequence[str], runner: Run
     cuts = min(len(sample), sort_tasks(size, id_bytes))
     limits = [None, *(sample.take([len(sample) * i // cuts]) for i in range(1, cuts)), None]
     order = runner.map("number the vertices", partial(_sort, rows), list(pairwise(limits)), reads=[rows])
-    rule = IdRule(kind, any(part.dotted for part in parts))
+    rule = IdRule.of(kind, {ending for part in parts for ending in part.endings})
     return Vertices(rows, StoredTable.of(order), tuple(paths), chosen.schema, rule, id_bytes, raw_bytes)
 
 
@@ -56,7 +56,7 @@ class _Read(NamedTuple):
     sample: pa.Array
     id_bytes: int
     raw_bytes: int
-    dotted: bool
+    endings: set[str]
 
 
 def _store(id: str, names: list[str], batches: Batches) -> list[_Read]:
@@ -67,7 +67,7 @@ def _store(id: str, names: list[str], batches: Batches) -> list[_Read]:
             others = str(dict(zip(names, list(row.values())[1:], strict=True)))[:200]
             raise InputError(f'The id column "{id}" is null in some vertex rows, such as {others}. Give each an id.')
         sample = ids.take(np.linspace(0, len(ids) - 1, SAMPLED_IDS).astype(int))
-        parts.append(_Read(Part.write(rows), sample, sizes[0], sum(sizes), is_dotted(ids)))
+        parts.append(_Read(Part.write(rows), sample, sizes[0], sum(sizes), endings_of(ids)))
     return parts
 
 

@@ -23,6 +23,7 @@ FORMS = {
     "decimal": (pa.decimal128(20, 0), 64, Decimal),
     "short decimal": (pa.decimal128(12, 2), 31, lambda number: Decimal(f"{number}.00")),
     "dotted text": (pa.string(), 70, "{}.0".format),
+    "decimal text": (pa.string(), 70, "{}.00".format),
 }
 
 
@@ -44,7 +45,7 @@ def named(ids, values):
     return [None if number < 0 else places[number] for number in numbers]
 
 
-@pytest.mark.parametrize("own", [form for form in FORMS if form != "dotted text"])
+@pytest.mark.parametrize("own", FORMS)
 @settings(max_examples=30)
 @given(st.sampled_from(list(FORMS)), st.data())
 def test_a_whole_number_is_one_id_in_every_form(own, other, data):
@@ -57,7 +58,7 @@ def test_a_whole_number_is_one_id_in_every_form(own, other, data):
     assert found == [ids.index(end) if end in ids else None for end in [*ends, None]]
 
 
-@pytest.mark.parametrize("own", [form for form in FORMS if form != "dotted text"])
+@pytest.mark.parametrize("own", FORMS)
 @pytest.mark.parametrize(
     "values", [[7.5, 7.001, float("nan"), float("inf")], ["7.5", "", "7a", "0x7"], [Decimal("7.5")]]
 )
@@ -70,7 +71,14 @@ def test_nothing_is_rounded_to_an_id(own, values):
 @given(st.lists(st.sampled_from(["7", "007", "7.0", "7.00", "+7", " 7", "a", "A", "é", ""]), min_size=1, unique=True))
 def test_texts_that_differ_are_different_ids(ids):
     assert named(pa.array(ids), pa.array(ids)) == list(range(len(ids)))
-    assert named(pa.array(ids), pa.array([7])) == [ids.index("7") if "7" in ids else None]
+
+
+@pytest.mark.parametrize(
+    ("ids", "place"),
+    [(["a", "7.0"], 1), (["7.5", "7.0"], 1), (["7.0", "7"], 1), (["7.0", "7.00"], None), (["007"], None)],
+)
+def test_a_number_names_the_one_text_that_spells_it(ids, place):
+    assert named(pa.array(ids), pa.array([7])) == [place]
 
 
 def test_a_list_is_no_id():
