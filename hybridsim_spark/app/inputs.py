@@ -45,7 +45,7 @@ class Request:
             edges = read(settings.edges, wanted, dict.fromkeys(amounts, False), ids) if settings.edges else None
             pairs = read(settings.pairs, Wanted("pairs", ends), {}, ids) if settings.pairs else None
             sources, targets = (
-                read(path, Wanted("ids", (settings.id,)), {}) if path else None
+                read(path, Wanted("ids", (settings.id,)), {}, ids) if path else None
                 for path in (settings.sources, settings.targets)
             )
             tables = {

@@ -1,16 +1,20 @@
-"""What a text file's cells hold: lists, maps, numbers, dates, or else text. The patterns are RE2's, for DuckDB."""
+"""The one place where a column of a text file gets its type. The patterns are RE2's, for DuckDB."""
 
 import ast
 import csv
 import json
+import logging
 import re
 import warnings
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 import duckdb
 
 from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.io.records import MARKS
+
+log = logging.getLogger(__name__)
 
 
 def _number(point: str, group: str) -> str:
@@ -23,8 +27,8 @@ def _series(item: str) -> str:
     return rf"\s*{item}((\s*,\s*{item})*|(\s*;\s*{item})*|(\s*\|\s*{item})*|(\s+{item})*)\s*"
 
 
+MARKS_SQL = "('" + "', '".join(MARKS) + "')"
 _GROUP = "[ '’\u00a0\u202f]"
-_NOTHING = ("na", "n/a", "#n/a", "nan", "null", "none", "\\n", "<na>", "nat")
 _POINT, _COMMA = _number(".", ","), _number(",", ".")
 _DATE = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?)?"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -34,6 +38,8 @@ _UNCLEAR = (
     rf"|(\d{{1,4}}[-/.]\d\d?[-/.]|\d\d?[- ]{_MONTH}[- ]|{_MONTH} \d\d?,? )\d{{2,4}}( [\d:]+)?"
 )
 _INTEGER = r"[-+]?(0|[1-9]\d{0,17})"  # with more digits or a leading zero, it is a code
+_DOUBLE = rf"{_INTEGER}(e[-+]\d+)?|[-+]?((0|[1-9]\d*)\.\d*|\.\d+)(e[-+]?\d+)?|[-+]?inf(inity)?"
+_PLAIN = {"bigint": r"[-+]?(0|[1-9]\d*)", "double": _DOUBLE, "boolean": "true|false"}
 _INTEGERS = _series(rf"({_INTEGER}|null|none)")
 _FLOATS = _series(rf"({_INTEGER}|[-+]?((\d+\.\d*|\.\d+)(e[-+]?\d+)?|\d+e[-+]?\d+|nan|inf(inity)?)|null|none)")
 # What NumPy, PyTorch, R, Scala, Julia and SQL print round a vector or its numbers.
@@ -49,51 +55,77 @@ _NOT_PROSE = rf"^([-+−\d.,$€£(\[{{<]|(inf|nan|null|none)\b|infinity|{_MONTH
 _POSTGRES_ITEM = r'(?:"(?:[^"\\]|\\.)*"|[^\s"\',{}]+(?:\'[^\s",{}]*)*)'
 _POSTGRES_ARRAY = re.compile(rf"\{{{_POSTGRES_ITEM}(?:,{_POSTGRES_ITEM})*\}}")
 _BARE_NUMBERS = re.compile(r"\[[-+\d.e\s,;]*\d[-+\d.e\s,;]*\]|\[.*\b(nan|inf)\b.*\]", re.IGNORECASE | re.DOTALL)
+_OR_CODES = "or, if these are codes or tags, use the option categorical_columns or separator"
 _TYPES = {"map": "map(varchar, double)", "texts": "varchar[]", "floats": "double[]", "integers": "bigint[]"}
+
+# What a column is for. A "value" is compared, shown or a label; "codes" are content whose digits are no numbers.
+Role = Literal["id", "value", "condition", "content", "codes", "amount"]
 
 
 class TextColumn:
     """One text column of the DuckDB table `cells`. The methods return SQL for its values."""
 
     def __init__(self, db: duckdb.DuckDBPyConnection, column: str, title: str, file: str) -> None:
-        self.db, self.column, self.title, self.file = db, column, title, file
-        nothing = ", ".join(map(_quoted, _NOTHING))
-        self.value = f"if(strlen({column}) < 5 and lower({column}) in ({nothing}), null, {column})"
+        self.db, self.column, self.place = db, column, f'In the column "{title}" of {file}'
+        self.value = f"if(strlen({column}) < 5 and lower({column}) in {MARKS_SQL.lower()}, null, {column})"
 
-    def attribute(self) -> str:
-        """For a condition on rows: numbers if all cells plainly are, and otherwise text."""
-        integer, number = self._is(_INTEGER), self._is(rf"{_INTEGER}(\.\d*)?(e[-+]?\d+)?|[-+]?\.\d+")
-        filled, integers, numbers = self._counts("true", integer, number)
-        if not filled or numbers < filled:
-            return self.column
-        return f"{self.value}::{'bigint' if integers == filled else 'double'}"
+    def typed(self, role: Role, written: set[str]) -> str:
+        """`written` has the JSON types of the cells or, for CSV, the delimiter and the column's `quoting`."""
+        if role == "id":
+            integers = written <= {"BIGINT", "UBIGINT"} and self._plain() == "bigint"
+            return f"{self.column}::bigint" if integers else self.column
+        if written == {"VARCHAR"}:  # JSON has no other way to write a date
+            return (role == "content" and self._dates()) or self.column
+        kind, is_content = role != "codes" and self._plain(), role in ("content", "codes", "amount")
+        if kind and role != "amount" and ("TEXT" in written or (kind == "double" and self._versions(role))):
+            return self.value if "BARE" in written else self.column
+        if kind and not (is_content and kind == "double" and ";" in written):  # where 1.234 may be 1234
+            return f"{self.value}::{kind}"
+        found = is_content and self._content(role == "codes", ";" in written)
+        return found or self._text(warn=role != "condition" and "BARE" in written)
 
-    def content(self, *, codes: bool, semicolons: bool) -> str:
-        """Go by what most cells hold, and refuse a cell that does not fit. With `codes`, digits stay text."""
+    def _plain(self) -> str | None:
+        """The type that every cell has, as programs write it."""
+        fits = (kind for kind, pattern in _PLAIN.items() if self._all(pattern, f"try_cast({self.value} as {kind})"))
+        return next(fits, None)
+
+    def _versions(self, role: Role) -> bool:
+        """No program writes the number 3.10 beside 3.9. People do, and a measure has to know which is meant."""
+        padded = self._all(r"\d+(\.\d{1,3})?") and self._example(self._is(r"\d+\.[1-9]\d?0"))
+        if (found := bool(padded and self._example(self._is(r"\d+\.\d")))) and role == "content":
+            self._refuse(str(padded), f"could be a version or a number. Give numbers equally many decimals {_OR_CODES}")
+        return found
+
+    def _text(self, *, warn: bool) -> str:
+        """Beside words, a mark such as NA may be a word too."""
+        if self._all(rf"[-+\d.,:/ ]+|{_DATE}"):
+            return self.value
+        text = f"nullif({self.column}, '\\N')"
+        marks = self.db.sql(f"select {text} from cells where {self.value} is null and {text} != '' limit 1")
+        for (mark,) in marks.fetchall() if warn else ():
+            log.warning('%s, "%s" is read as text. If it means missing, leave those cells empty.', self.place, mark)
+        return text
+
+    def _content(self, codes: bool, semicolons: bool) -> str | None:
+        """Lists, maps, dates and formatted numbers. Go by what most cells hold, and refuse one that does not fit."""
         bracketed = f"{self.value}[1] || {self.value}[-1] in ('[]', '{{}}')"
         filled, special = self._counts("true", f"regexp_matches({self.value}, {_quoted(_NOT_PROSE)}, 'i')")
         if special <= filled / 2:
-            return self.column
+            return None
         if self._counts(bracketed)[0] > filled / 2 and (lists := self._lists(filled)):
             return lists
-        if codes:
-            return self.column
-        not_number = self._example(f"not {self._is(f'{_POINT}|{_COMMA}|{_DATE}|{_UNCLEAR}')}")
-        if not_number and not self._example(f"not {self._is(_FLOATS, self._bare)}"):
+        if codes or self._all(r"\d+") or self._example(self._is(r"[-+]?0\d+([.,]\d+)?")):
+            return None
+        scalar, vector = self._is(f"{_POINT}|{_COMMA}|{_DATE}|{_UNCLEAR}"), self._is(_FLOATS, self._bare)
+        if self._example(f"not {scalar}") and not self._example(f"not {vector}"):
             return self._numbers_in_lists()
-        numeric, vectors = self._counts(
-            self._is(f"{_POINT}|{_COMMA}|{_DATE}|{_UNCLEAR}"),
-            f"{self._is(_DECIMALS)} or {self._is(_FLOATS, self._bare)}",
-        )
-        if numeric > filled / 2:
-            return self._scalars(semicolons)
+        scalars, vectors = self._counts(scalar, f"{self._is(_DECIMALS)} or {vector}")
+        if scalars > filled / 2:
+            return self._dates() or self._formatted_numbers(semicolons)
         if vectors > filled / 2:
-            self._refuse(
-                self._example(f"not {self._is(_FLOATS, self._bare)}"),
-                "cannot be read as a list of numbers, which most cells seem to be. Write each as [0.1, 0.2] or, "
-                "if these are codes or tags, use the option separator",
-            )
-        return self.column
+            reason = "cannot be read as a list of numbers, which most cells seem to be. Write each as [0.1, 0.2]"
+            self._refuse(self._example(f"not {vector}"), f"{reason} {_OR_CODES}")
+        return None
 
     @property
     def _bare(self) -> str:
@@ -130,32 +162,28 @@ class TextColumn:
         if self._counts(f"{kind} is not null")[0] <= filled / 2:
             return None
         if broken := self._example(f"coalesce({kind}, 'broken') = 'broken'"):
-            self._refuse(
-                broken, 'is no list of numbers or texts like its other cells. Write it as [0.1, 0.2] or as ["a", "b"]'
-            )
-        kinds = {
-            row[0] for row in self.db.execute(f"select distinct {kind} from cells where {value} != '{{}}'").fetchall()
-        }
+            self._refuse(broken, 'is no list of numbers or texts like its other cells. Write [0.1, 0.2] or ["a", "b"]')
+        found = self.db.execute(f"select distinct {kind} from cells where {value} != '{{}}'").fetchall()
+        kinds = {row[0] for row in found}
         if "map" in kinds and len(kinds) > 1:
             self._refuse("{...}", "stands among lists. Use only lists, or only maps")
         chosen = next(kind for kind in _TYPES if kind in kinds)
         text = f"{column}_form[2]" if chosen == "map" else f"if({column} = '{{}}', '[]', {column}_form[2])"
         return f"({text})::json::{_TYPES[chosen]}"
 
-    def _scalars(self, semicolons: bool) -> str:
-        value, point, comma = self.value, self._is(_POINT), self._is(_COMMA)
-        with_seconds = rf"regexp_replace({value}, '([ T]\d\d:\d\d)(Z|[+-]|$)', '\1:00\2')"
+    def _dates(self) -> str | None:
+        with_seconds = rf"regexp_replace({self.value}, '([ T]\d\d:\d\d)(Z|[+-]|$)', '\1:00\2')"
         moment = f"try_cast({with_seconds} as timestamptz)"
         self.db.execute("set timezone = 'UTC'")
-        if not self._example(f"not {self._is(_DATE)} or {moment} is null"):
-            return moment
+        return moment if self._all(_DATE, moment) else None
+
+    def _formatted_numbers(self, semicolons: bool) -> str:
+        value, point, comma = self.value, self._is(_POINT), self._is(_COMMA)
         not_point, not_comma = self._example(f"not {point}"), self._example(f"not {comma}")
         if not_point and not_comma:
-            self._refuse(
-                self._example(f"not {point} and not {comma} and ({moment} is null)") or not_point,
-                "cannot be read like its other numbers or dates. Write numbers as 1234.5 and dates as 2030-12-31, "
-                "or, if these are codes or tags, use the option categorical_columns or separator",
-            )
+            neither = self._example(f"not {point} and not {comma} and try_cast({value} as date) is null")
+            reason = "cannot be read like its other numbers or dates. Write numbers as 1234.5 and dates as 2030-12-31"
+            self._refuse(neither or not_point, f"{reason}, {_OR_CODES}")
         marks = "[.,]" if semicolons else ","
         if not not_point and not not_comma and (unclear := self._example(f"regexp_matches({value}, '{marks}')")):
             self._refuse(unclear, "could have a decimal mark or a thousands mark. Write numbers as 1234 or 1.2340")
@@ -165,6 +193,10 @@ class TextColumn:
     def _is(self, pattern: str, text: str | None = None) -> str:
         return f"regexp_full_match({text or self.value}, {_quoted(pattern)}, 'is')"
 
+    def _all(self, pattern: str, converted: str = "true") -> bool:
+        """Whether some cells are filled, and each of them matches and can be converted."""
+        return bool(self._example("true")) and not self._example(f"not {self._is(pattern)} or {converted} is null")
+
     def _counts(self, *conditions: str) -> tuple[int, ...]:
         """How many filled cells meet each condition."""
         counts = ", ".join(f"count(*) filter ({condition})" for condition in conditions)
@@ -172,11 +204,11 @@ class TextColumn:
 
     def _example(self, condition: str) -> str | None:
         """The first filled cell that meets a condition."""
-        found = self.db.execute(f"select {self.column} from cells where {self.value} != '' and ({condition}) limit 1")
-        return next((row[0][:60] for row in found.fetchall()), None)
+        query = f"select {self.column} from cells where {self.value} is not null and ({condition}) limit 1"
+        return next((row[0][:60] for row in self.db.execute(query).fetchall()), None)
 
     def _refuse(self, cell: str | None, reason: str) -> NoReturn:
-        raise InputError(f'In the column "{self.title}" of {self.file}, {cell!r} {reason}.')
+        raise InputError(f"{self.place}, {cell!r} {reason}.")
 
 
 def _quoted(text: str) -> str:
@@ -205,6 +237,8 @@ def _literal(cell: str) -> Any:
     if ";" not in cell and _BARE_NUMBERS.fullmatch(f"[{cell[1:-1]}]"):
         with suppress(ValueError):
             items = cell[1:-1].split("," if "," in cell else None)
+            if any(re.fullmatch(r"\s*0\d+\s*", item) for item in items):
+                return [item.strip() for item in items]
             return [int(item) if item.strip().lstrip("-").isdecimal() else float(item) for item in items]
     if _POSTGRES_ARRAY.fullmatch(cell) and not re.match(r"\{\d+:", cell):
         return [None if item == "NULL" else item for item in next(csv.reader([cell[1:-1]], escapechar="\\"))]

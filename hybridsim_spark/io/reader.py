@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -37,7 +37,7 @@ class Reader:
         """Read a table that has the wanted columns.
 
         `typed` names the columns of a text file that may be more than text, each with whether its digits are codes.
-        The vertices' `ids` tell a header with unknown names from a first edge.
+        The vertices' `ids` tell a header or a title from a row.
         """
         if table := self.tables.get(path):
             found = self.runner.open(table.dataset(wanted)) if isinstance(table, MemoryTable) else table
@@ -73,6 +73,8 @@ class Reader:
         from deltalake import DeltaTable
         from deltalake.exceptions import DeltaError
 
+        from hybridsim_spark.io.delta import unreadable
+
         try:
             with self.runner.scratch() as folder:
                 table = DeltaTable(listing.roots[0].fetch(Path(folder)))
@@ -80,30 +82,28 @@ class Reader:
                 batches = pa.RecordBatchReader.from_stream(table.scan(columns=names))
                 return self.runner.load(batches, readable_schema(batches.schema))
         except (DeltaError, pa.ArrowException) as error:
-            raise InputError(
-                f"{listing.title} cannot be read as a Delta table ({str(error).splitlines()[0]}). "
-                "Check that its log and files are whole."
-            ) from None
+            raise unreadable(listing.title, error) from None
 
     def _text(self, listing: Listing, wanted: Wanted, typed: dict[str, bool], ids: Dataset | None) -> Dataset:
         from hybridsim_spark.io.textfiles import TextTable  # DuckDB is loaded only for text
 
-        strangers = partial(self._all_strangers, ids) if ids else None
+        known = cache(partial(self._vertices_among, ids)) if ids else None
         with (
             self.runner.scratch() as folder,
-            TextTable(Path(folder), listing.title, wanted, self.encoding, strangers) as table,
+            TextTable(Path(folder), listing.title, wanted, self.encoding, known) as table,
         ):
             for file in listing.files:
                 table.add(decompressed(file, Path(folder)), str(file), listing.format)
             batches = table.batches(typed)
             return self.runner.load(batches, readable_schema(batches.schema))
 
-    def _all_strangers(self, ids: Dataset, words: list[str]) -> bool:
-        return not any(self.runner.map("look for a header's words", partial(_holds_any, words), ids))
+    def _vertices_among(self, ids: Dataset, words: frozenset[str]) -> set[str]:
+        texts = is_text(ids.schema.types[0])
+        return set().union(*self.runner.map("look for a header's words", partial(_held, words), ids) if texts else ())
 
 
-def _holds_any(words: list[str], batches: Batches) -> bool:
-    return any(is_text(batch[0].type) and pc.is_in(batch[0], pa.array(words)).true_count for batch in batches)
+def _held(words: frozenset[str], batches: Batches) -> set[str]:
+    return {id for batch in batches for id in batch[0].filter(pc.is_in(batch[0], pa.array(words))).to_pylist()}
 
 
 def _selected(table: Dataset, path: str, wanted: Wanted) -> Dataset:

@@ -3,10 +3,9 @@
 Spark's and Arrow's CSV readers cannot serve: they let a stray quote join two rows into one.
 """
 
-import logging
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from itertools import islice
 from pathlib import Path
@@ -17,12 +16,10 @@ import pyarrow as pa
 
 from hybridsim_spark.core.columns import find_root, plain
 from hybridsim_spark.core.errors import InputError
-from hybridsim_spark.io.cells import TextColumn
+from hybridsim_spark.io.cells import MARKS_SQL, Role, TextColumn
 from hybridsim_spark.io.decoding import decoded, sheet_as_csv
 from hybridsim_spark.io.listing import nothing_in
-from hybridsim_spark.io.records import HEAD_LINES, SPACES, TextLayout, Wanted
-
-log = logging.getLogger(__name__)
+from hybridsim_spark.io.records import HEAD_LINES, MARKS, SPACES, Known, TextLayout, Wanted
 
 MEMORY = "1GB"
 MOST_THREADS = 4  # each needs its share of that memory
@@ -40,19 +37,16 @@ END = "\x03end"
 class TextTable(AbstractContextManager["TextTable"]):
     """The wanted cells of some files, as the text columns c0, c1, ... of the DuckDB table `cells`."""
 
-    def __init__(
-        self, folder: Path, title: str, wanted: Wanted, encoding: str, strangers: Callable[[list[str]], bool] | None
-    ) -> None:
-        """`folder` is for temporary files. `strangers` tells whether none of some words is a vertex."""
-        self.title, self.wanted, self.encoding, self.strangers = title, wanted, encoding, strangers
+    def __init__(self, folder: Path, title: str, wanted: Wanted, encoding: str, known: Known | None) -> None:
+        """`folder` is for temporary files."""
+        self.title, self.wanted, self.encoding, self.known = title, wanted, encoding, known
         self._copy = folder / "utf-8"
         threads = min(MOST_THREADS, os.cpu_count() or 1)
         self._db = duckdb.connect(config={"memory_limit": MEMORY, "threads": threads, "temp_directory": f"{folder}/db"})
         self._db.execute("set enable_progress_bar = false; create table cells (is_end boolean)")
         self._columns: dict[str, str] = {}
-        self._not_integers: set[str] = set()  # only JSON says that a cell is an integer
+        self._written: dict[str, set[str]] = {}  # how the files write each column
         self._json_keys: dict[str, str] = {}
-        self._semicolons = False
         for name in wanted.names:
             self._column(name)
 
@@ -81,15 +75,14 @@ class TextTable(AbstractContextManager["TextTable"]):
             root = find_root(name, list(self._json_keys.values()), self.title)
             if plain(root) != plain(name) and not self._one(f"select count({self._column(name)}) from cells"):
                 raise InputError(f'No "{root}" in {self.title} has the member of "{name}". Check its spelling.')
-        values = []
-        for name, column in self._columns.items():
-            cells = TextColumn(self._db, column, name, self.title)
-            if name in typed:
-                values.append(cells.content(codes=typed[name], semicolons=self._semicolons))
-            elif name not in self.wanted.names:
-                values.append(cells.attribute())
-            else:
-                values.append(column if column in self._not_integers else f"{column}::bigint")
+        roles: dict[str, Role] = dict.fromkeys(self.wanted.others, "value")
+        for name, codes in typed.items():
+            roles[name] = "amount" if self.wanted.kind != "vertices" else "codes" if codes else "content"
+        roles |= dict.fromkeys(self.wanted.keys, "id")
+        values = [
+            TextColumn(self._db, column, name, self.title).typed(roles.get(name, "condition"), self._written[column])
+            for name, column in self._columns.items()
+        ]
         lengths = " + ".join(f"coalesce(avg(strlen({column})), 0)" for column in self._columns.values())
         rows = int(self._one(f"select {BATCH_BYTES} / (16 + {lengths}) from cells")) + 1
         batches = self._db.sql(f"select {', '.join(values)} from cells").to_arrow_reader(rows)
@@ -97,12 +90,12 @@ class TextTable(AbstractContextManager["TextTable"]):
         return pa.RecordBatchReader.from_batches(schema, (batch.rename_columns(schema.names) for batch in batches))
 
     def _add_delimited(self, text: TextIO, file: str) -> None:
-        layout = TextLayout.of(list(islice(iter(text.readline, ""), HEAD_LINES)), file, self.wanted)
-        places = layout.places(file, self.wanted)
-        header = layout.header or self._unknown_header(layout.first_row, file)
-        width = len(layout.header) or max(len(layout.first_row), len(places))
-        self._semicolons |= layout.delimiter == ";"
-        self._not_integers.update(map(self._column, places))
+        head = list(islice(iter(text.readline, ""), HEAD_LINES))
+        layout = TextLayout.of(head, file, self.wanted, self.known)
+        places, quoting = layout.places(file, self.wanted), layout.quoting(head)
+        quoted = quoting.keys() & places.values()
+        for name, place in places.items():
+            self._written[self._column(name)] |= {quoting.get(place, "BARE"), layout.delimiter}
 
         text.seek(0)
         for _ in range(layout.start):
@@ -111,22 +104,29 @@ class TextTable(AbstractContextManager["TextTable"]):
         with self._copy.open("w", encoding="utf-8") as copy:
             for block in _blocks(text):
                 backslashes |= '\\"' in block
-                copy.write(_tidied(block, layout))
-            copy.write(layout.delimiter.join([END] * width) + "\n")
+                copy.write(_tidied(block, layout, bool(quoted)))
+            copy.write(layout.delimiter.join([END] * layout.width) + "\n")
 
         # RFC 4180 doubles a quote within quotes. Spark and MySQL put a backslash before it.
-        fault = self._parse(layout, places, width, header, '"')
-        if fault and (not backslashes or self._parse(layout, places, width, header, "\\")):
-            self._refuse_row(file, layout, width, *fault)
-        if self.wanted.kind == "vertices":
-            self._refuse_total(file)
+        fault = self._parse(layout, places, quoted, '"')
+        if fault and (not backslashes or self._parse(layout, places, quoted, "\\")):
+            self._refuse_row(file, layout, *fault)
+        last = self.wanted.kind == "vertices" and self._one("select arg_max(c0, rowid) from cells")
+        if last and TOTAL.fullmatch(last):
+            raise InputError(
+                f'The last row of {file}, "{last}", looks like a spreadsheet\'s total. '
+                "Remove it or, if it is a vertex, move it up."
+            )
 
     def _parse(
-        self, layout: TextLayout, places: dict[str, int], width: int, header: list[str], escape: str
+        self, layout: TextLayout, places: dict[str, int], quoted: set[int], escape: str
     ) -> tuple[str, int, str] | None:
         """Append the copy's rows. Or else return the first fault: its kind, the least line number, and the row."""
-        cells = [_trimmed(f"f{place}", unquote=layout.is_edge_list) for place in range(width)]
+        fields = [f"f{place}" for place in range(layout.width)]
+        cells = [_trimmed(field, unquote=layout.is_edge_list) for field in fields]
         texts = ", ".join(f"coalesce({cell}, '')" for cell in cells)
+        for at in quoted:
+            cells[at] = f"if(strlen(f{at}) < 7 and ltrim(f{at}) in {MARKS_SQL}, null, {cells[at]})"
         quote, escape = ("", "") if layout.is_edge_list else ('"', escape)
         self._db.execute("drop table if exists reject_errors; drop table if exists reject_scans; begin")
         self._db.execute(
@@ -139,13 +139,13 @@ class TextTable(AbstractContextManager["TextTable"]):
                 else [{texts}] not in ($header, $blank) end""",
             {
                 "path": str(self._copy),
-                "columns": {f"f{place}": "varchar" for place in range(width)},
+                "columns": dict.fromkeys(fields, "varchar"),
                 "delimiter": layout.delimiter,
                 "quote": quote,
                 "escape": escape,
                 "size": min(MOST_ROW_BYTES, self._copy.stat().st_size + 2**10),
-                "header": header or [""] * width,
-                "blank": [""] * width,
+                "header": layout.header if len(layout.header) > 1 else [""] * layout.width,  # "id" may be an id
+                "blank": [""] * layout.width,
                 "end": END,
             },
         )
@@ -162,44 +162,17 @@ class TextTable(AbstractContextManager["TextTable"]):
         self._db.execute("rollback" if fault else "commit")
         return fault
 
-    def _refuse_row(self, file: str, layout: TextLayout, width: int, kind: str, least: int, row: str) -> NoReturn:
+    def _refuse_row(self, file: str, layout: TextLayout, kind: str, least: int, row: str) -> NoReturn:
         row = row.lstrip("\n").partition("\n")[0]
         with self._copy.open(encoding="utf-8") as lines:  # DuckDB counts a row of several lines as one
             number = next((at for at, line in enumerate(lines, 1) if at >= least and line.startswith(row)), least)
         if kind.endswith("COLUMNS"):
-            cause = f"has {'fewer' if 'MISSING' in kind else 'more'} than the {width} fields that are expected"
+            cause = f"has {'fewer' if 'MISSING' in kind else 'more'} than the {layout.width} fields that are expected"
             remedy = "Correct the row, and put quotes round any field that holds the delimiter"
         else:
             cause = "has an unclosed or stray quote, or a row over 64 MB"
             remedy = 'Close the quote, and write a quote inside quotes as ""'
         raise InputError(f"{file}, line {layout.start + number}, {cause}: {row[:200]!r}. {remedy}.")
-
-    def _refuse_total(self, file: str) -> None:
-        last = self._db.execute("select * exclude is_end from cells where rowid = (select max(rowid) from cells)")
-        id, *others = last.fetchone() or [None]
-        if id and TOTAL.fullmatch(id) and (not all(others) or self._last_line_has_gaps()):
-            raise InputError(
-                f'The last row of {file}, "{id}", looks like a spreadsheet\'s total. '
-                "Remove it or, if it is a vertex, move it up."
-            )
-
-    def _last_line_has_gaps(self) -> bool:
-        with self._copy.open(encoding="utf-8") as lines:
-            *_, last = ["", *(line for line in lines if TOTAL.search(line))]
-        return bool(re.search(r'(^|[,;|\t]) *("")? *([,;|\t]|$)', last.rstrip("\n")))
-
-    def _unknown_header(self, row: list[str], file: str) -> list[str]:
-        """A first row of two words, neither of them a vertex, is a header."""
-        words = [cell for cell in row[:2] if re.search(r"[^\W\d_]", cell)]
-        if len(self.wanted.keys) != 2 or len(words) != 2 or not self.strangers or not self.strangers(words):
-            return []
-        if len(row) > 2:
-            raise InputError(
-                f"{file} has no columns src and dst. Its columns: {', '.join(row[:20])}. "
-                "Name the ends with --src and --dst."
-            )
-        log.warning('The first row of %s names no vertex, so "%s" and "%s" are taken as a header.', file, *row)
-        return row
 
     def _add_json(self, text: TextIO, file: str) -> None:
         """Read an array of objects, or one on each line. A key that an object lacks is null there."""
@@ -241,12 +214,8 @@ class TextTable(AbstractContextManager["TextTable"]):
         ):
             raise InputError(f'In {file}, "{keys[0]}" holds a whole column. {remedy} In pandas, use orient="records".')
         for column, own in places.items():
-            integer = (
-                f"(texts[{i}] is null or kinds[{i}] like '%INT' and try_cast(texts[{i}] as bigint) is not null)"
-                for i in own
-            )
-            if self._one(f"select bool_or(not ({' and '.join(integer)})) from objects"):
-                self._not_integers.add(column)
+            kinds = self._db.execute(f"select distinct unnest(kinds[{own[0]}:{own[-1]}]) from objects").fetchall()
+            self._written[column] |= {kind for (kind,) in kinds} - {None, "NULL"}
         self._db.execute(f"insert into cells ({', '.join(cells)}) select {', '.join(cells.values())} from objects")
         self._db.execute("drop table objects")
 
@@ -255,6 +224,7 @@ class TextTable(AbstractContextManager["TextTable"]):
         name = next((known for known in self._columns if plain(known) == plain(name)), name)
         if name not in self._columns:
             self._columns[name] = f"c{len(self._columns)}"
+            self._written[self._columns[name]] = set()
             self._db.execute(f"alter table cells add column {self._columns[name]} varchar")
         return self._columns[name]
 
@@ -268,14 +238,16 @@ def _blocks(text: TextIO) -> Iterator[str]:
         yield block if block.endswith("\n") else block + "\n"
 
 
-def _tidied(block: str, layout: TextLayout) -> str:
+def _tidied(block: str, layout: TextLayout, quoted: bool) -> str:
     """Remove the comments and the padding that DuckDB has no setting for. Every line keeps its number."""
     if layout.is_edge_list and "#" in block:
         block = re.sub(r"(?m)^#.*", "", block)
     if layout.delimiter == SPACES:
         return re.sub("  +", " ", block.replace("\t", " ")).replace("\n ", "\n").replace(" \n", "\n").lstrip(" ")
+    mark = re.escape(layout.delimiter)
+    if quoted and not layout.is_edge_list:  # DuckDB drops the quotes, so a space tells "NA" from NA
+        block = re.sub(rf'"(?<![^{mark}\n ]")({"|".join(map(re.escape, MARKS[1:]))})"(?=[{mark}\n ])', r'"\1 "', block)
     if '  "' in block:
-        mark = re.escape(layout.delimiter)
         return re.sub(rf'(?m)(^|{mark})  +(?="[^"]|""(?:{mark}|$))', r"\1 ", block)
     return block
 

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hybridsim_spark.core.arrays import Ints, numbers_in, spans
 from hybridsim_spark.core.arrow import Batches
@@ -65,9 +66,16 @@ class _Assign:
         flags = np.array([np.full(len(block), side not in self.listed) for side in SIDES])
         for batch in batches:
             flags[batch["side"].to_numpy(), batch["id"].to_numpy() - block.start] = True
-        same, different = (self.vertices.columns(numbers, names) for names in (self.same, self.different))
+        same, different = (
+            list(map(_one_zero, self.vertices.columns(numbers, names))) for names in (self.same, self.different)
+        )
         same += [] if self.components is None else [pa.array(self.components[numbers])]
         return Part.write(role_columns(same, different, flags))
+
+
+def _one_zero(values: pa.Array) -> pa.Array:
+    """Adding 0 makes −0.0 a plain 0, which would else have a hash of its own."""
+    return pc.add(values, pa.scalar(0, values.type)) if pa.types.is_floating(values.type) else values
 
 
 def count_groups(table: StoredTable, packed: int) -> tuple[Group, ...]:

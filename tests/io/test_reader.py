@@ -154,6 +154,83 @@ def test_an_unknown_header_is_told_from_a_first_edge(runner, tmp_path, header):
     assert sorted(rows_in(runner, edges)) == [("a", "b"), ("b", "c")]
 
 
+WORDS = ["cat", "dog", "from", "to", "id"]
+ENDS = Wanted("edges", ("src", "dst"))
+
+
+@pytest.fixture
+def among(runner, tmp_path):
+    """Read a text beside vertices that have these ids."""
+
+    def run(ids, text, wanted=ENDS):
+        (tmp_path / "e.txt").write_text(text)
+        return rows_in(runner, Reader(runner).read(f"{tmp_path}/e.txt", wanted, {}, dataset(pa.table({"id": ids}))))
+
+    return run
+
+
+@pytest.mark.parametrize("delimiter", " \t,")
+@pytest.mark.parametrize("header", [[], [("src", "dst")], [("citing", "cited")]])
+def test_a_row_of_words_is_no_header(among, delimiter, header):
+    rows = [("cat", "dog"), ("dog", "to"), ("cat", "from"), ("from", "to"), ("dog", "from")]
+
+    assert among(WORDS, "\n".join(map(delimiter.join, header + rows))) == rows
+
+
+@pytest.mark.parametrize(
+    "text", ["cat\nid\ndog", "id\ncat\nid\ndog", ",0\n0,cat\n1,id\n2,dog", "My list\nid\ncat\nid\ndog"]
+)
+def test_a_list_of_ids_may_hold_the_word_id(among, text):
+    assert among(WORDS, text, Wanted("ids", ("id",))) == [("cat",), ("id",), ("dog",)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",citing,cited\n0,5,6\n1,7,5\n",
+        '"","citing","cited"\n"1",5,6\n"2",7,5\n',
+        "\t0\t1\n0\t5\t6\n9\t7\t5\n",
+        ",Unnamed: 0,a,b\n0,0,5,6\n1,1,7,5\n",
+        "Citations,2030\nsrc,dst\n5,6\n7,5\n",
+    ],
+)
+def test_row_numbers_and_titles_are_no_ends(among, text):
+    assert among(list(range(8)), text) == [("5", "6"), ("7", "5")]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (",citing,cited,year\n0,5,6,2030\n", 'no column "src".*citing, cited, year'),
+        ("0,5,6\n1,7,5\n2,5,7\n", "may be row numbers"),
+        ("5,6\nsrc,dst\n7,5\n", "line 2, could be the header .* looks like a row"),
+        ("cat dog\nsource target\n", "looks like a row"),
+        ("from to\ncat dog\n", "line 1, could be the header with from and to, or a row"),
+    ],
+)
+def test_an_unclear_header_is_refused(among, text, message):
+    with pytest.raises(InputError, match=message):
+        among(WORDS, text)
+
+
+def test_partition_values_stay_as_written_and_hidden_folders_are_skipped(read, tmp_path):
+    for folder, values in {"zones": ["01", "1"], "versions": ["3.1", "3.10"]}.items():
+        for id, value in enumerate(values):
+            save(tmp_path / folder / f"x={value}/0.parquet", id=[id])
+        assert read(folder) == list(enumerate(values))
+    save(tmp_path / "v/a.parquet", id=[1], x=["a"])
+    save(tmp_path / "v/_old/a.parquet", id=[2], x=["b"])
+
+    assert read("v/*") == [(1, "a")]
+
+
+def test_a_far_int96_timestamp_keeps_its_date(read, tmp_path):
+    table = pa.table({"id": [1], "x": [datetime(9999, 12, 31)]})
+    pq.write_table(table, tmp_path / "v.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+
+    assert read("v.parquet")[0][1].date() == date(9999, 12, 31)
+
+
 @pytest.mark.parametrize(("file", "rows"), [("cora/cora.cites", 5429), ("wikispeedia/links.tsv", 119_879)])
 def test_published_edge_lists(runner, data, file, rows):
     edges = Reader(runner).read(f"{data}/{file}", Wanted("edges", ("src", "dst")), {})

@@ -105,6 +105,35 @@ def test_json(text):
     assert read(text) == [[1, "a"], [2, None]]
 
 
+@pytest.mark.parametrize("typed", [{}, {"text": False}])
+@pytest.mark.parametrize("cells", [["12", "13"], ["3.1", "3.10"], ["1 2", "NA"], ["true"], [7, None], [0.5, 2], [True]])
+def test_json_keeps_its_own_types(cells, typed):
+    rows = read(json.dumps([{"id": "7", "text": cell} for cell in cells]), typed=typed)
+
+    assert rows == [["7", cell] for cell in cells]
+
+
+@pytest.mark.parametrize(
+    ("rows", "cells"),
+    [
+        ('1,"3.10"\n2,NA', ["3.10", None]),
+        ('"1","3.10"\n"2","NA"', [3.1, None]),
+        ('1,"NA"\n2,NA', ["NA", None]),
+        ('1,"[1, 2]"\n2,NA', [[1, 2], None]),
+        ('1,"1,234.5"\n2,NA', [1234.5, None]),
+        ('1,"NA"\n2,"5"', ["NA", "5"]),
+        pytest.param("1,NA\n" * 300 + "2,5", [None] * 300 + [5], id="a late number"),
+    ],
+)
+def test_quotes_mark_text_unless_numbers_have_them_too(rows, cells):
+    assert [row[1] for row in read('"id","text"\n' + rows, typed={"text": False})] == cells
+
+
+def test_a_point_between_semicolons_may_mark_thousands():
+    with pytest.raises(InputError, match="decimal mark or a thousands mark"):
+        read("id;text\n1;1.234\n2;500\n", typed={"text": False})
+
+
 def test_a_member_of_a_json_object_is_a_column():
     text = '{"id": "007", "meta": {"tags": ["a"]}}\n'
 
@@ -147,6 +176,7 @@ def test_a_header_without_rows_is_an_empty_table(text):
         ('id,text\n0,z\n1,"a\n2,"b"\n', "line 3, has an unclosed"),
         ("id,text,size\n1,a,2\nTotal,,2\n\n", "looks like a spreadsheet's total"),
         ("id,text,size\n1,2,a\nTotal,2,\n\n", "looks like a spreadsheet's total"),
+        ("1,a\nid,text\n2,b\n", "line 2, could be the header with id, but .* looks like a row"),
         ("id,txt\n1,a\n", 'no column "text". Did you mean "txt"'),
         ("key,text\n1,a\n", 'no column "id".* Its columns: key, text'),
         ("id,text,Text\n1,a,b\n", '2 columns named "text"'),
@@ -198,6 +228,10 @@ def test_a_vector_keeps_its_order_however_it_is_printed(form):
         (['{b,"a, \\"c\\"",NULL}', "{}", "{it's}"], [["b", 'a, "c"', None], [], ["it's"]]),
         (["['a', 'b']", "['a' 'b']", '["a"]', "{'a'}", "[]", "[1]"], [["a", "b"], ["a", "b"], ["a"], ["a"], [], ["1"]]),
         (['{"a": 1}', "{'b': 0.5}", "{}", "{1:2}"], [[("a", 1.0)], [("b", 0.5)], [], [("1", 2.0)]]),
+        (["[01, 1]", "{02}"], [["01", "1"], ["02"]]),
+        (["3.10", "12.25", "NA"], [3.1, 12.25, None]),
+        (["01234", "12345", "NA"], ["01234", "12345", None]),
+        (["12345678901234567890", "7"], ["12345678901234567890", "7"]),
         (["1,5", "-1.234,25", "NA"], [1.5, -1234.25, None]),
         (["1,234.5", "−2", "1e3"], [1234.5, -2, 1000]),
         (["2030-12-31", "2030-12-31T01:00+01:00"], [datetime(2030, 12, 31, tzinfo=timezone.utc)] * 2),
@@ -231,6 +265,7 @@ def test_codes_stay_text():
         ["Embedding(0.1, 0.2)"],
         ["0.1,0.2,0.3", "0.3,0.2,0.1", "failed"],
         ["1,234"],
+        ["3.9", "3.10"],
         ["1,5", "1,234.5"],
     ],
 )
