@@ -104,8 +104,12 @@ class _Sheet:
         if top < first <= bottom:
             raise self._fault(top, left, "is merged with the row below the header. Make the header one row")
         if first <= top < len(self.rows) and left < len(self.rows[0]):
+            value = self.rows[top][left]
             for row in self.rows[top : bottom + 1]:
-                row[left : right + 1] = [self.rows[top][left]] * len(row[left : right + 1])
+                cells = row[left : right + 1]
+                if any(cell not in ("", value) for cell in cells):
+                    raise self._fault(top, left, "is merged over a cell with another value. Unmerge it, and fill each")
+                row[left : right + 1] = [value] * len(cells)
 
     def _fault(self, row: int, column: int, fault: str) -> InputError:
         header = [] if self.header is None else self.rows[self.header]
@@ -168,7 +172,7 @@ def _in_ods(path: Path, name: str) -> tuple[list[Merge], list[Place]]:
         column, rows = 0, range(row, row + int(_attributes(element).get("number-rows-repeated", 1)))
         for cell in element:
             given = _attributes(cell)
-            down, across = (int(given.get(f"number-{side}-spanned", 1)) - 1 for side in ("rows", "columns"))
+            down, across = (max(0, int(given.get(f"number-{side}-spanned", 1)) - 1) for side in ("rows", "columns"))
             if down or across:
                 merges += [((at, column), (at + down, column + across)) for at in rows]
             if "formula" in given and "value-type" not in given and not len(cell):

@@ -110,8 +110,11 @@ def test_a_formula_gives_its_saved_value_but_no_placeholder(tmp_path):
 
 def test_an_open_document(tmp_path):
     merged = '<table:table-cell table:number-rows-spanned="2" office:value-type="float" office:value="7"/>'
+    merged = merged.replace("/>", ' table:number-columns-spanned="0"/>')  # as pandas writes it
     rows = [HEADER, ["a", merged, "x"], ["b", "<table:covered-table-cell/>", "y"]]
 
     assert lines(open_document(tmp_path, *rows))[1:] == ["a,7,x", "b,7,y"]
+    with pytest.raises(InputError, match=r"Stock!B2 .* merged over a cell with another value"):
+        lines(open_document(tmp_path, *rows[:2], ["b", "hidden", "y"]))
     with pytest.raises(InputError, match=r"Stock!B4 .* no saved value"):
         lines(open_document(tmp_path, *rows, ["c", '<table:table-cell table:formula="of:=1"/>']))
