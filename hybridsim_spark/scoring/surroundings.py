@@ -47,7 +47,7 @@ def surroundings_between(graph: Graph, vertex: int, others: Ints) -> Floats:
 def scaled_means(graph: Graph, numbers: Ints) -> Iterator[tuple[list[tuple[Matrix, Matrix]], Floats]]:
     """Yield each batch of `Graph.vectors`, with what brings its means to length 1, or 0 if one has no direction."""
     for batch in graph.vectors(numbers):
-        squares = sum(squares_of(mean) for _, mean in batch)
+        squares = np.sum([squares_of(mean) for _, mean in batch], axis=0)
         for row in np.flatnonzero((squares > 0) & (squares <= NOISE**2)):  # cancelled, or only light?
             if squares[row] <= (NOISE * _filled_share(graph, numbers[row : row + 1])) ** 2:
                 squares[row] = 0
