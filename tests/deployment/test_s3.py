@@ -63,7 +63,7 @@ def test_input_output_and_a_retry_after_a_kill(store, graph, flags, local_rows, 
 
     printed = process(*command, "--verbose", AWS_EC2_METADATA_DISABLED="true")
 
-    for entry in client.list_objects_v2(Bucket="lake", Prefix="out/")["TermContents"]:
+    for entry in client.list_objects_v2(Bucket="lake", Prefix="out/")["Contents"]:
         if not entry["Key"].endswith("/"):
             (tmp_path / entry["Key"]).parent.mkdir(parents=True, exist_ok=True)
             client.download_file("lake", entry["Key"], str(tmp_path / entry["Key"]))
