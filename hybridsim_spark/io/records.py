@@ -152,7 +152,7 @@ def _is_header(found: TextLayout, head: list[str], file: str, wanted: Wanted, kn
     names = frozenset(name for name in found.header if plain(name) in map(plain, wanted.keys_in(found.header) or ()))
     above = head[: found.title][-1 if wanted.kind == "vertices" else 0 :]
     rows = [_split(line, found.delimiter) for line in above if not line.startswith("#")]
-    rows = [row for row in rows if len(row) == found.width and sum(map(bool, row)) >= min(2, found.width)]
+    rows = [row for row in rows if len(row) == found.width and (all(row[:2]) or row.count("") < len(row) / 2)]
     if rows and known and not known(frozenset().union(*rows)):  # words that are no vertices are a title
         rows = [row for row in rows if not any(map(WORD.search, row[:2]))]
     in_doubt = rows or set(map(plain, names)) != set(map(plain, wanted.keys))

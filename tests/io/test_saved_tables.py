@@ -108,20 +108,21 @@ def scores(*tables, **keywords):
     return {(str(row["src"]), str(row["dst"])): (row["combined"], row.get("dst_group")) for row in rows}
 
 
-@pytest.mark.parametrize("name", WRITERS)
-@settings(max_examples=6)
+@settings(max_examples=10)
 @given(graphs(), st.sampled_from(["same", "different"]))
-def test_a_saved_table_gives_the_result_from_memory(name, graph, rule):
+def test_a_saved_table_gives_the_result_from_memory(graph, rule):
     keywords = {"content": "x", "show": "group", rule: "group"}
-    with TemporaryDirectory() as folder:
-        try:
-            found = scores(*saved(folder, name, *graph), **keywords)
-        except InputError as error:
-            found = str(error)
-    if isinstance(found, str):
-        assert re.search('column "x".* could be a version|could be the header with from and to', found)
-    else:
-        assert found == scores(*graph, **keywords)
+    expected = scores(*graph, **keywords)
+    for name in WRITERS:
+        with TemporaryDirectory() as folder:
+            try:
+                found = scores(*saved(folder, name, *graph), **keywords)
+            except InputError as error:
+                found = str(error)
+        if isinstance(found, str):
+            assert re.search('column "x".* could be a version|could be the header with from and to', found), name
+        else:
+            assert found == expected, name
 
 
 @settings(max_examples=10)

@@ -90,6 +90,7 @@ def test_id_lists(text):
         ('id,text\n1,"C:\\"\n2,"\\""a"\n', ["C:\\", '\\"a']),
         ('id,   text\n1,    "a, b"\n2,    ""\n', ["a, b", None]),
         ("id,text\r1,a\r\n \n,,,\nid,text\n2,\tb\u00a0", ["a", "b"]),
+        ("Item,,Size,\nid,text,w,h\n1,a,,\n2,b,,\n", ["a", "b"]),
         ('id,text,"two\nlines"\n1,5" nail,\n2,b,\n', ['5" nail', "b"]),
         *(("id\ttext\n1\té\n2\t上\n".encode(name), ["é", "上"]) for name in ("utf-16", "utf-32", "utf-8-sig")),
     ],
