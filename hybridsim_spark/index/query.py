@@ -15,7 +15,7 @@ import pyarrow as pa
 from hybridsim_spark.core.arrays import Flags, Floats, Ints, distinct, numbers_in
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.settings import Settings, Table, convert
-from hybridsim_spark.graph.ids import IdRule, is_dotted
+from hybridsim_spark.graph.ids import IdRule, endings_of
 from hybridsim_spark.index.files import open_index
 from hybridsim_spark.index.items import Columns
 from hybridsim_spark.index.new_vertex import Amended, with_item, with_links
@@ -191,4 +191,4 @@ class Index:
     @cached_property
     def _id_rule(self) -> IdRule:
         ids = [rows["id"] for rows in self._contents.vertices.batches()]
-        return IdRule(ids[0].type, any(map(is_dotted, ids)))
+        return IdRule.of(ids[0].type, set().union(*map(endings_of, ids)))
