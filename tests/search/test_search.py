@@ -291,8 +291,6 @@ def test_the_exact_method_runs_where_it_is_quicker(graph, monkeypatch):
     assert (notes["recall"], notes["lsh"]["rounds"], notes["routes"][0]) == (1, 0, "sweep")
 
 
-
-
 @pytest.mark.parametrize(("given", "searched"), [({}, True), ({"method": "exact"}, False)])
 def test_recommend_searches_for_its_candidates_unless_a_method_is_given(graph, monkeypatch, given, searched):
     monkeypatch.setattr("hybridsim_spark.recommending.views.LONG_SECONDS", 0)
