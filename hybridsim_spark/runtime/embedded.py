@@ -3,7 +3,7 @@
 import tempfile
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property, partial
@@ -87,7 +87,7 @@ class EmbeddedRunner(Runner):
             futures = [pool.submit(_perform, task, Scope(self.folder, task.parts, mapped)) for task in tasks]
             self._running.append(futures)
             try:
-                return [future.result() for future in futures]
+                return list(map(_awaited, futures))
             finally:
                 self._running.remove(futures)
 
@@ -164,6 +164,13 @@ def _spilled(
 ) -> list[_Spill]:
     batches = sorted_by_key(function(*arguments), schema, size_bytes)
     return [_Spill(Part.write(rows), np.searchsorted(found, np.arange(keys + 1))) for found, rows in batches]
+
+
+def _awaited(future: Future[Any]) -> Any:
+    """Python acts on a Ctrl-C that comes just as a wait begins only when that wait ends."""
+    while not future.done():
+        wait([future], timeout=0.2)
+    return future.result()
 
 
 def _perform(task: Task, scope: Scope) -> Any:
