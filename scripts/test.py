@@ -1,8 +1,8 @@
-"""Set up, and run the tests. Any arguments go to pytest."""
+"""Set up, and run the tests in two processes. Any arguments go to pytest."""
 
 import sys
 
 from bootstrap import run
 
 if __name__ == "__main__":
-    sys.exit(run("test", "-m", "pytest", *sys.argv[1:], java=True))
+    sys.exit(run("test", "-m", "pytest", "-n", "2", *sys.argv[1:], java=True))

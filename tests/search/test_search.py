@@ -125,7 +125,7 @@ def test_large_cells_are_cut_into_cells(graph, monkeypatch):
     assert graph[1]["v=1:cosine"].recall(table_of(job, result), top_k=10) > 0.9
 
 
-@pytest.mark.parametrize("content", ["x", "v"])
+@pytest.mark.parametrize("content", ["x", pytest.param("v", marks=pytest.mark.slow)])
 def test_the_seed_gives_the_same_rows_on_spark_and_on_more_cores(spark, graph, content):
     from hybridsim_spark.runtime.spark.runner import SparkRunner
 
