@@ -48,7 +48,7 @@ def own_measure(folder: Path) -> Figures:
 
 
 def submitted(folder: Path) -> Figures:
-    """With conf/spark-local.conf. To time another version, put its checkout first on PYTHONPATH."""
+    """With the settings of conf/spark-local.conf."""
     lines = (SCRIPT.parents[1] / "conf/spark-local.conf").read_text().splitlines()
     settings = [f"--conf={'='.join(line.split())}" for line in lines if line.startswith("spark")]
     launcher = [Path(sys.executable).with_name("spark-submit"), *settings]
