@@ -58,6 +58,8 @@ class _Footer(NamedTuple):
 
     def is_stored_as(self, schema: pa.Schema) -> bool:
         """Whether Spark can read the file's columns in these types, or they have to be converted first."""
+        if any("halffloat" in str(kind) for kind in self.schema.types):  # at any depth; Spark 3.5 fails on the footer
+            return False
         own = (field for field in self.schema if field.name in schema.names)
         return all(readable(field.type, convert=False) == schema.field(field.name).type for field in own)
 

@@ -408,7 +408,7 @@ def test_odd_parquet_is_the_same_on_both_runners(on_both, tmp_path):
     save(tmp_path / "v.parquet", id=[1], **columns)
 
     assert on_both(tmp_path / "v.parquet", *columns) == [(1, *(value for _, value in odd))]
-    assert on_both(tmp_path / "v.parquet", "c5", "c10") == [(1, "a", "a")]  # which Spark reads in place
+    assert on_both(tmp_path / "v.parquet", "c5", "c10") == [(1, "a", "a")]  # beside an unused float16
 
 
 def test_partition_folders_are_the_same_on_both_runners(on_both, tmp_path):

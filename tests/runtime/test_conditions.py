@@ -249,6 +249,8 @@ def test_errors_on_the_data(condition, text, cause):
 
 
 def test_rows_are_those_of_spark(spark, tmp_path):
+    if spark.version.startswith("3."):
+        pytest.skip("the embedded engine follows Spark 4's SQL")
     pq.write_table(pa.table(EDGES), tmp_path / "edges.parquet")
     zone = spark.conf.get("spark.sql.session.timeZone")
     spark.conf.set("spark.sql.session.timeZone", "UTC")
