@@ -1,6 +1,7 @@
 """The method, from users' tables to similarity tables."""
 
 import logging
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
@@ -22,7 +23,8 @@ from hybridsim_spark.runtime.runner import Runner
 from hybridsim_spark.runtime.stages import OwnBlock
 from hybridsim_spark.scoring.lists import Lists
 from hybridsim_spark.scoring.neighborhoods import Encoded, Graph, Term
-from hybridsim_spark.scoring.output import Layout, overview
+from hybridsim_spark.scoring.output import Layout
+from hybridsim_spark.scoring.overview import overview
 from hybridsim_spark.scoring.roles import pair_rules
 from hybridsim_spark.scoring.rules import Rules
 from hybridsim_spark.scoring.selection import Selection
@@ -77,6 +79,7 @@ def prepare(
     log.info("The graph has %s vertices and %s edges.", f"{corpus.vertices.size:,}", f"{corpus.edges.count:,}")
     if not corpus.edges.count:
         log.warning("With no edges, every score is the content score.")
+    runner.expect(0)  # executors may have joined by now
     job = Job(corpus, fitted, inputs)
     if job.graph.scorer.holds_gil:
         runner.expect_python(partial(all_pairs_seconds, job.graph))
@@ -103,6 +106,7 @@ class Job:
                 forecast = Forecast(self.corpus, exact, rules or self.rules, selection)
                 forecast.refuse_far_too_many()
                 searched = self.settings.method == "lsh"
+                self.runner.expect(min(forecast.exact_seconds, forecast.search_seconds if searched else math.inf))
                 lists, notes = search(forecast) if searched else (forecast.run_exact(), {"recall": None})
         return self.result(lists, selection, notes | {"routes": exact.routes[routes:]})
 
@@ -120,7 +124,7 @@ class Job:
     def overview(self, result: Result) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         """How concentrated a table's lists are, and a few of its closest rows."""
         corpus = self.corpus
-        return self.runner.call("overview", overview, result.layout, corpus.vertices, corpus.edges, result.lists)
+        return overview(self.runner, result.layout, corpus.vertices, corpus.edges, result.lists)
 
     def estimate(self, table: Table) -> Estimate:
         forecast = Forecast(self.corpus, self.exact_for(table), self.rules, self.selection(table))

@@ -1,7 +1,6 @@
 """Running the command, in this process or in one of its own."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,9 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from hybridsim_spark.cli import main
+from scripts.servers.processes import ROOT, environment
 from tests.graphs import rows_of
 
-ROOT = Path(__file__).parents[1]
 DEMO = ROOT / "conf" / "demo.toml"
 HYBRIDSIM = [sys.executable, "-m", "hybridsim_spark"]
 
@@ -19,11 +18,6 @@ HYBRIDSIM = [sys.executable, "-m", "hybridsim_spark"]
 def hybridsim(*arguments):
     """Return the exit status. It runs embedded, unless the tests' Spark session is running."""
     return main(list(map(str, arguments)))
-
-
-def environment(**more):
-    """That of a user's shell: nothing in it leads a new process to this one's JVM."""
-    return {name: value for name, value in os.environ.items() if not name.startswith("PYSPARK_")} | more
 
 
 def process(*arguments, status=0, cwd=ROOT, **variables):

@@ -76,7 +76,7 @@ def table_of(job, result):
 
 def in_a_task(runner):
     """Within this block, the test itself may read the stored tables."""
-    return Scope(runner.folder).entered()
+    return Scope(runner.folder.path).entered()
 
 
 def frame(rows, columns):

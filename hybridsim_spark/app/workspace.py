@@ -1,13 +1,11 @@
 """What surrounds every command: the runner, the inputs, the output folder and the report."""
 
-import hashlib
-import json
 import platform
 import time
-import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numba
@@ -18,22 +16,20 @@ from hybridsim_spark.app.config import CommandSettings
 from hybridsim_spark.app.engines import open_runner
 from hybridsim_spark.app.inputs import Request, refuse_overlap
 from hybridsim_spark.app.progress import shown_progress
+from hybridsim_spark.app.resuming import WorkFolder, fingerprint, plain_settings
 from hybridsim_spark.core.version import __version__
 from hybridsim_spark.io.output import Output
 from hybridsim_spark.io.reader import Reader
 from hybridsim_spark.io.secrets import Secrets, reportable
-from hybridsim_spark.pipeline import Job
+from hybridsim_spark.pipeline import Inputs, Job
 from hybridsim_spark.runtime.datasets import Dataset
 from hybridsim_spark.runtime.locations import Location
-from hybridsim_spark.runtime.runner import Runner
-
-# These change how a run goes and not what it makes, so a retry may differ in them.
-MEANS = ("overwrite", "engine", "master", "spark", "verbose", "work_dir", "jars")
 
 
 @dataclass
 class Workspace(Request):
     output: Output | None
+    resume: Callable[[], None]
     report: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -45,6 +41,16 @@ class Workspace(Request):
         """Where a part of the result is written, until it is published."""
         assert self.output
         return self.output.staging / name
+
+    def graph(self, *, labelled: bool = False) -> tuple[Inputs, CommandSettings]:
+        found = super().graph(labelled=labelled)
+        self.resume()
+        return found
+
+    def similarities(self, score: str) -> tuple[Dataset, Dataset | None]:
+        found = super().similarities(score)
+        self.resume()
+        return found
 
     def job(self, *, labelled: bool = False) -> Job:
         return self.describe(super().job(labelled=labelled))
@@ -70,17 +76,18 @@ def workspace(command: str, settings: CommandSettings, outputs: Sequence[str], s
         secrets.learn(runner.credentials)
         reader = Reader(runner, settings.encoding)
         output = stack.enter_context(_output(command, settings, outputs, reader)) if outputs else None
-        if scratch := _scratch(runner, settings, output):
-            stack.callback(scratch.delete)
-            runner.work_dir = scratch.url
-        stack.callback(runner.close)  # no task may be left to write in a folder that is being deleted
+        work = stack.enter_context(WorkFolder(runner, settings, output))
         with shown_progress(runner):
-            yield (space := Workspace(settings, reader, output))
+            yield (space := Workspace(settings, reader, output, partial(work.resume, command, reader)))
         if output:
-            described = _plain(settings) | {"spark": reportable(settings.spark)} | space.report.pop("settings", {})
+            described = (
+                plain_settings(settings) | {"spark": reportable(settings.spark)} | space.report.pop("settings", {})
+            )
             versions = {"hybridsim": __version__, **runner.versions, "python": platform.python_version()}
             heading = {
                 "engine": runner.engine,
+                "stored_tables": "carried" if not runner.folder else "mapped" if runner.folder.local else "copied",
+                "resumed_stages": runner.restored_stages,
                 "settings": secrets.scrub_all(described),
                 "versions": versions | {"numpy": np.__version__, "numba": numba.__version__},
                 "seconds": runner.seconds | {"total": round(time.perf_counter() - started, 3)},
@@ -93,20 +100,5 @@ def _output(command: str, settings: CommandSettings, outputs: Sequence[str], rea
     folder = reader.runner.locate(settings.output)
     refuse_overlap(reader, settings, folder)
     in_place = command == "run" and settings.previous and folder.is_same(reader.runner.locate(settings.previous))
-    ends = {name: value for name, value in _plain(settings).items() if name not in MEANS}
-    fingerprint = hashlib.sha256(json.dumps(ends, sort_keys=True, default=str).encode()).hexdigest()
-    return Output(folder, command, outputs, overwrite=settings.overwrite or bool(in_place), fingerprint=fingerprint)
-
-
-def _scratch(runner: Runner, settings: CommandSettings, output: Output | None) -> Location | None:
-    """Where intermediate results go, so that the next run clears those of a dead one. Local Spark has its own place."""
-    if not settings.work_dir:
-        return output.scratch if output and not (runner.engine == "spark" and runner.is_local) else None
-    shared = runner.locate(settings.work_dir)
-    for name in output.dead_runs if output else ():
-        (shared / name.lstrip("_")).delete()
-    return shared / (output.run_name.lstrip("_") if output else f"hybridsim-{uuid.uuid4().hex}")
-
-
-def _plain(settings: CommandSettings) -> dict[str, Any]:
-    return {name: value for name, value in asdict(settings).items() if name != "given"}
+    overwrite = settings.overwrite or bool(in_place)
+    return Output(folder, command, outputs, overwrite=overwrite, fingerprint=fingerprint(settings))

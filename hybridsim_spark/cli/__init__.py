@@ -4,9 +4,9 @@ import logging
 import sys
 from collections.abc import Sequence
 
+from hybridsim_spark.app.failures import explained
 from hybridsim_spark.cli.arguments import parse
 from hybridsim_spark.cli.console import Console
-from hybridsim_spark.cli.failures import explained
 from hybridsim_spark.cli.query import query
 from hybridsim_spark.core.errors import InputError
 

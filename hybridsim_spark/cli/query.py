@@ -37,7 +37,7 @@ def _neighbors(text: str) -> list[str] | dict[str, float]:
 def _parser() -> Parser:
     parser = Parser(prog="hybridsim query", description=QUERY, allow_abbrev=False)
     add = parser.add_argument
-    add("folder", metavar="DIR", help="the output of `hybridsim run --index`, on a local disk")
+    add("folder", metavar="DIR", help="the output of `hybridsim run --index`, on a disk, S3 or HDFS")
     add("--content", metavar="VALUE", help="a new item's text or list, or a JSON object with a value for each column")
     add("--neighbors", metavar="A,B", default="", help="its neighbours' ids; or as JSON, a list or each one's weight")
     add("--id", help="a stored vertex, in place of a new item")

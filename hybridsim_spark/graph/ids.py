@@ -60,8 +60,8 @@ class IdRule:
         for (place, id), rule in product(enumerate(ids), rules):
             with suppress(pa.ArrowException, TypeError, OverflowError):  # Arrow has no type for it
                 if found[place] < 0 and (wanted := rule(pa.array([id]))[0].as_py()) is not None:
-                    number = bisect_left(range(len(order) - 1), wanted, key=partial(_id_at, order))
-                    found[place] = number if _id_at(order, number) == wanted else -1
+                    number = min(place_of(order, wanted), len(order) - 1)
+                    found[place] = number if id_at(order, number) == wanted else -1
         return found
 
 
@@ -81,7 +81,12 @@ def endings_of(ids: pa.Array) -> set[str]:
     return {*endings, *[""] * bool(pc.ascii_is_decimal(pc.ascii_ltrim(ids, "-")).true_count)}
 
 
-def _id_at(order: StoredTable, number: int) -> Any:
+def place_of(order: StoredTable, id: Any) -> int:
+    """How many ids of an ascending table come before this one."""
+    return bisect_left(range(len(order)), id, key=partial(id_at, order))
+
+
+def id_at(order: StoredTable, number: int) -> Any:
     return order.slice(range(number, number + 1), ["id"])["id"][0].as_py()
 
 

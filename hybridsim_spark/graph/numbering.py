@@ -1,14 +1,16 @@
 """Reading the vertices once, and numbering them in the order of their ids."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
-from itertools import chain, pairwise
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hybridsim_spark.core.arrays import numbers_in
 from hybridsim_spark.core.arrow import Batches, enlarged, joined, value_bytes
 from hybridsim_spark.core.columns import find, member_path
 from hybridsim_spark.core.errors import InputError
@@ -17,10 +19,12 @@ from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.runtime.blocks import sort_tasks
 from hybridsim_spark.runtime.datasets import Dataset
 from hybridsim_spark.runtime.runner import Runner
+from hybridsim_spark.runtime.stages import OwnBlock
 from hybridsim_spark.runtime.storage import Part, StoredTable
 
 MOST_VERTICES = 2**31 - 1
 PART_BYTES = 64 * 2**20
+SORTED_IDS = 2**19  # by one task
 SAMPLED_IDS = 64  # of each part, to cut the ids into ranges by
 
 
@@ -44,9 +48,14 @@ def number_vertices(table: Dataset, id: str, columns: Sequence[str], runner: Run
     rows = StoredTable.of(part.stored for part in parts)
     id_bytes, raw_bytes = sum(part.id_bytes for part in parts), sum(part.raw_bytes for part in parts)
     sample = pa.concat_arrays([part.sample for part in parts]).unique().sort()
-    cuts = min(len(sample), sort_tasks(size, id_bytes))
-    limits = [None, *(sample.take([len(sample) * i // cuts]) for i in range(1, cuts)), None]
-    order = runner.map("number the vertices", partial(_sort, rows), list(pairwise(limits)), reads=[rows])
+    cuts = min(len(sample), max(math.ceil(size / SORTED_IDS), sort_tasks(size, id_bytes)))
+    if cuts == 1:
+        order = [runner.call("number the vertices", _sort_all, rows)]
+    else:
+        spread = partial(_spread, rows, sample.take([len(sample) * i // cuts for i in range(1, cuts)]))
+        schema = pa.schema({"id": sample.type, "place": pa.int32()})
+        ranges = runner.shuffle("cut the ids into ranges", spread, rows.blocks, schema, reads=[OwnBlock(rows)])
+        order = runner.map("number the vertices", lambda _, batches: _sort(batches), range(cuts), rows=[ranges])
     rule = IdRule.of(kind, {ending for part in parts for ending in part.endings})
     return Vertices(rows, StoredTable.of(order), tuple(paths), chosen.schema, rule, id_bytes, raw_bytes)
 
@@ -71,16 +80,23 @@ def _store(id: str, names: list[str], batches: Batches) -> list[_Read]:
     return parts
 
 
-def _sort(rows: StoredTable, limits: tuple[Any, Any]) -> Part:
-    """Sort the ids from one limit up to the other."""
-    (low, high), start, found = limits, 0, []
-    for batch in rows.batches(["id"]):
-        batch = batch.append_column("place", pa.array(np.arange(start, start + len(batch), dtype=np.int32)))
-        start += len(batch)
-        for limit, within in ((low, pc.greater_equal), (high, pc.less)):
-            batch = batch if limit is None else batch.filter(within(batch["id"], limit[0]))
-        found.append(batch)
-    ordered = joined(found).sort_by("id")
+def _placed(rows: StoredTable, block: range) -> pa.RecordBatch:
+    return rows.slice(block, ["id"]).append_column("place", pa.array(numbers_in(block)))
+
+
+def _spread(rows: StoredTable, limits: pa.Array, block: range) -> Batches:
+    placed = _placed(rows, block)
+    order = pc.sort_indices(pa.concat_arrays([limits, placed["id"]])).to_numpy()  # stable, so a limit starts its range
+    is_limit = order < len(limits)
+    yield placed.take(order[~is_limit] - len(limits)).append_column("key", pa.array(np.cumsum(is_limit)[~is_limit]))
+
+
+def _sort_all(rows: StoredTable) -> Part:
+    return _sort([_placed(rows, range(len(rows)))])
+
+
+def _sort(batches: Batches) -> Part:
+    ordered = joined(list(batches)).sort_by("id")
     ids = ordered["id"]
     for repeated in ids[1:].filter(pc.equal(ids[1:], ids[:-1]))[:1]:
         count = pc.sum(pc.equal(ids, repeated)).as_py()

@@ -42,7 +42,7 @@ class Carried:
 
     def floors(self, numbers: Ints) -> Floats:
         """The least closeness at which a pair can enter each vertex's list."""
-        return lowered(self.lists.table.take(numbers, ["closeness"])["closeness"].to_numpy())
+        return lowered(self.lists.table.values(numbers, "closeness"))
 
 
 @dataclass(frozen=True)
@@ -64,19 +64,20 @@ class Carrying:
         return Carried(Lists(StoredTable.of(parts), tuple(blocks), sum(rows), sum(sources)), sum(open), all(sound))
 
     def _carry(self, block: range) -> tuple[Part, int, int, int, bool]:
-        back, forth, k = self.renumbering.back[block.start : block.stop], self.renumbering.forth, self.selection.k
+        back, forth, k = self.renumbering.back(numbers_in(block)), self.renumbering.forth, self.selection.k
         old = self.earlier.of(back[back != ABSENT])
-        pairs, sound = self._rescored(old._replace(src=forth[old.src], dst=forth[old.dst]))
+        pairs, sound = self._rescored(old._replace(src=forth(old.src), dst=forth(old.dst)))
         ranked_by = "itself" if self.selection.table == "content" else "neighborhood"
-        open = self.affected.table.column(ranked_by)[block.start : block.stop]
+        open = self.affected.table.values(numbers_in(block), ranked_by)
         closeness, last = np.full(len(block), -np.inf), np.zeros(len(block), np.int32)
         if k:
             sound &= not np.any((np.diff(self.selection.ranking(old)) > 0) & (np.diff(old.src) == 0))  # best first
             bounds = run_bounds(old.src)
             ends = old.take(bounds[1:][np.diff(bounds) >= k] - 1)  # a shorter list holds all that there is
-            rows = forth[ends.src] - block.start
+            rows = forth(ends.src) - block.start
             # Ties go by number, so a removed partner's place is taken by the vertex before it.
-            closeness[rows], last[rows] = self.selection.ranking(ends), np.maximum.accumulate(forth)[ends.dst]
+            last[rows] = self.renumbering.earlier.values(ends.dst, "at_or_before")
+            closeness[rows] = self.selection.ranking(ends)
             within = _within(self.selection, pairs, closeness[pairs.src - block.start], last[pairs.src - block.start])
             open[rows] |= np.bincount(pairs.src[within] - block.start, minlength=len(block))[rows] < k
             closeness[open] = -np.inf
@@ -86,8 +87,8 @@ class Carrying:
         return Part.write(stored), len(pairs.src), len(run_bounds(pairs.src)) - 1, int(open.sum()), sound
 
     def _rescored(self, pairs: Scored) -> tuple[Scored, bool]:
-        pairs, affected = pairs.take(pairs.dst != ABSENT), self.affected.table.column("neighborhood")
-        touched = affected[pairs.src] | affected[pairs.dst]
+        pairs, affected = pairs.take(pairs.dst != ABSENT), Flagged(self.affected.table, "neighborhood")
+        touched = affected(pairs.src) | affected(pairs.dst)
         clean = np.flatnonzero(~touched)
         probes = clean[:: 1 + len(clean) // PROBES]
         stale = np.append(probes, np.flatnonzero(touched))

@@ -1,11 +1,10 @@
-"""Lists for a new item or a stored vertex, from an index's mapped files. No stage is run."""
+"""Lists for a new item or a stored vertex, from an index's files. No stage is run."""
 
 import logging
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +23,7 @@ from hybridsim_spark.kernels import topk
 from hybridsim_spark.kernels.topk import tied
 from hybridsim_spark.measures.base import ByNumber
 from hybridsim_spark.measures.names import title_of
+from hybridsim_spark.runtime.stores import located_without_spark
 from hybridsim_spark.scoring.lists import Scored
 from hybridsim_spark.scoring.neighborhoods import Encoded, Graph, Term
 from hybridsim_spark.scoring.output import Layout
@@ -48,14 +48,15 @@ class _Asker(NamedTuple):
 
 
 class Index:
-    """The index that `hybridsim run --index` wrote in a folder on a local disk.
+    """The index that `hybridsim run --index` wrote in a folder: on a disk, on S3 or on HDFS.
 
     It answers from the files that it has opened, even once a refresh has replaced them, and from any number of
     threads. If the run had a measure of your own, name it again as `measure`, since loading it runs its code.
     """
 
     def __init__(self, folder: str | os.PathLike[str], *, measure: str | Iterable[str] = ()) -> None:
-        self._contents = contents = open_index(Path(folder), convert("measure", measure, tuple[str, ...]))
+        result = located_without_spark(os.fspath(folder))
+        self._contents = contents = open_index(result, convert("measure", measure, tuple[str, ...]))
         self._settings, self.columns = contents.settings, Columns.of(contents.columns, contents.settings)
         terms = tuple(Term(field.weight, field.rows, field.scorer) for field in contents.fields)
         self._graph = Graph(Encoded(terms), contents.edges, Settings().task_bytes)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from hybridsim_spark import measures
 from hybridsim_spark.core.settings import Table
 from hybridsim_spark.graph.corpus import Corpus
-from hybridsim_spark.index.differences import Affected, Renumbering, change_schema, changed_pairs
+from hybridsim_spark.index.differences import Affected, Comparison, Renumbering, change_schema, changed_pairs
 from hybridsim_spark.index.drift import drift_of
 from hybridsim_spark.index.earlier_lists import Carried, Carrying, trimmed
 from hybridsim_spark.index.manifest import IndexContents
@@ -58,9 +58,7 @@ class Refresh:
         earlier = self.earlier
         if columns != earlier.columns:
             raise NoRefreshError("The id column, the content or a column of the pair rules has another type.")
-        self.renumbering = renumbering = corpus.runner.call(
-            "match the vertices", Renumbering.of, earlier.vertices, vertices
-        )
+        self.renumbering = renumbering = Renumbering.of(earlier.vertices, vertices, corpus.runner)
         self.counts = {"new": renumbering.new, "removed": renumbering.removed, "changed": renumbering.changed}
         _require_few(renumbering.count, len(vertices), "are new, changed or removed")
         if renumbering.count or any(field.measure.reads_neighbors for field in earlier.fields):
@@ -71,10 +69,10 @@ class Refresh:
         """Carry each table's lists over, having made sure that a refresh is right and is worth it."""
         earlier, renumbering, runner, size = self.earlier, self.renumbering, job.runner, job.graph.size
         links_are_content = any(field.measure.reads_neighbors for field in job.fields)
-        find = partial(Affected.find, links_are_content=links_are_content, links_are_rules=job.settings.exclude_linked)
         roles = [table for table in (earlier.roles, job.rules.table) if table]
         edges = earlier.edges, job.corpus.edges
-        affected = runner.call("find the affected vertices", find, renumbering, edges, roles, job.corpus.blocks)
+        comparison = Comparison(renumbering, edges, roles, links_are_content, job.settings.exclude_linked)
+        affected = comparison.affected(runner, job.corpus.blocks)
         self.counts |= {"relinked": affected.relinked, "affected": affected.count}
         self.turnover = earlier.turnover + (renumbering.count + links_are_content * affected.relinked) / size
         for fitted in job.fields if renumbering.count or affected.count else ():
@@ -96,6 +94,7 @@ class Refresh:
         exact, selection = job.exact_for(table), job.selection(table)
         lists, routes = carried.lists, len(exact.routes)
         notes: dict[str, Any] = {"recall": None}
+        job.runner.expect(rest.seconds(exact.graph))
         with job.runner.step(table):
             if rest.share and job.rules.pairs:
                 lists = rest.lists(exact, lists, carried.floors)

@@ -25,6 +25,7 @@ from hybridsim_spark.index.refresh import NoRefreshError, Refresh
 from hybridsim_spark.io.published import published
 from hybridsim_spark.io.reader import Reader
 from hybridsim_spark.io.records import Wanted
+from hybridsim_spark.measures.custom import load
 from hybridsim_spark.measures.fitting import Fitted
 from hybridsim_spark.pipeline import Inputs, Job, Result, prepare
 from hybridsim_spark.runtime.blocks import sort_tasks
@@ -64,7 +65,6 @@ class IndexedRun:
     _decisive: Json = field(init=False)
 
     def prepare(self, inputs: Inputs, settings: Settings) -> Job:
-        measures.build(settings)  # which loads any measure of the user's own, whose file is digested below
         self._decisive = _decisive(replace(settings, options=self.settings.options), self.tables, inputs)
         try:
             self.refresh = Refresh(self._earlier(self.previous, inputs)) if self.previous else None
@@ -101,7 +101,7 @@ class IndexedRun:
         if self.refresh:
             return self.refresh.changes(self.job, self.vertices, result)
         assert self.previous
-        folder, pairs = published(self.previous, self.previous.children(), table), Wanted("pairs", ("src", "dst"))
+        folder, pairs = published(self.previous, table), Wanted("pairs", ("src", "dst"))
         before = Reader(self.runner).read(folder.url, pairs, {}) if folder.exists() else None
         today = self.job.dataset(replace(result, layout=replace(result.layout, show=())))
         shards = sort_tasks(2 * result.lists.rows, 2 * result.lists.table.bytes)
@@ -130,7 +130,7 @@ class IndexedRun:
         return {"format_version": FORMAT_VERSION, "bytes": files.save(contents, self.runner, folder)}
 
     def _earlier(self, previous: Location, inputs: Inputs) -> IndexContents:
-        folder = published(previous, previous.children(), FOLDER)
+        folder = published(previous, FOLDER)
         if not folder.exists():
             raise NoRefreshError(f"There is no earlier result with an index in {previous}.")
         manifest = files.read_manifest(folder)
@@ -180,12 +180,18 @@ def _decisive(settings: Settings, tables: Sequence[Table], inputs: Inputs) -> Js
     values = {spec.name: given[spec.name] for spec in fields(Settings) if spec.name in names}
     values |= {"top_k": settings.k, "tables": tables}
     values |= {name: getattr(inputs, name) is not None for name in ("pairs", "sources", "targets")}
-    # What a measure reads beside the graph: its own code, a model or a substitution matrix.
-    paths = [sys.modules[own.partition(":")[0]].__file__ for own in _own_measures(settings)]
-    paths += [path for key, path in settings.options.items() if key.rpartition(".")[2] in ("model", "matrix")]
-    found = (Path(path) for path in paths if isinstance(path, str) and Path(path).is_file())
-    values["measure_files"] = [hashlib.sha256(file.read_bytes()).hexdigest() for file in found]
+    values["measure_files"] = [hashlib.sha256(file.read_bytes()).hexdigest() for file in measure_files(settings)]
     return json.loads(json.dumps(values, default=str))
+
+
+def measure_files(settings: Settings) -> list[Path]:
+    """What a measure reads beside the graph: its own code, a model or a substitution matrix."""
+    owns = _own_measures(settings)
+    for own in owns:
+        load(own)
+    paths = [sys.modules[own.partition(":")[0]].__file__ for own in owns]
+    paths += [path for key, path in settings.options.items() if key.rpartition(".")[2] in ("model", "matrix")]
+    return [Path(path) for path in paths if isinstance(path, str) and Path(path).is_file()]
 
 
 def _own_measures(settings: Settings) -> list[str]:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain
-from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -15,25 +14,27 @@ from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.io.listing import Listing
 from hybridsim_spark.io.records import Wanted
 from hybridsim_spark.runtime.datasets import ArrowDataset, Dataset, Task
-from hybridsim_spark.runtime.locations import Location
+from hybridsim_spark.runtime.locations import Location, concurrently
 from hybridsim_spark.runtime.runner import Runner
 from hybridsim_spark.runtime.schemas import conformed, readable, with_spark_schema
 
-MOST_REMOTE_FOOTERS = 64  # more than these are read sooner by a Spark job
 BATCH_BYTES, BATCH_ROWS = 16 * 2**20, 2**18
 
 
 def read_columnar(runner: Runner, listing: Listing, wanted: Wanted) -> Dataset:
     files, format = listing.files, listing.format
     in_place = partial(runner.read_files, format, listing.roots, recursive=listing.nested)
-    if not files[0].local and (format == "ORC" or len(files) > MOST_REMOTE_FOOTERS) and (table := in_place()):
+    if not files[0].local and format == "ORC" and (table := in_place()):
         return table
-    footers = [(_orc_footer if format == "ORC" else _parquet_footer)(file) for file in files]
+    footers = concurrently(_orc_footer if format == "ORC" else _parquet_footer, files)
     partitions = _typed(listing.partitions)
     headers = [[*footer.schema.names, *partitions.column_names] for footer in footers]
     if len({wanted.find_keys(header, str(file)) for header, file in zip(headers, files, strict=True)}) > 1:
         raise InputError(f"The files of {listing.title} name their key columns differently. Give all one schema.")
     names = wanted.used_in(list(dict.fromkeys(chain.from_iterable(headers))), listing.title)
+
+    for name in (name for name in names for footer in footers if footer.schema.names.count(name) > 1):
+        raise InputError(f'{listing.title} has two columns named "{name}". Rename one.')
 
     stored = [name for name in names if name not in partitions.column_names]
     schema = _merged([footer.schema for footer in footers], stored, listing.title)
@@ -42,19 +43,20 @@ def read_columnar(runner: Runner, listing: Listing, wanted: Wanted) -> Dataset:
     # Hadoop's checksums cannot name a file with a colon.
     if as_stored and not any(":" in file.name for file in files) and (table := in_place(schema)):
         return table
-    tasks = [
-        Task(partial(_batches, runner, footer, piece, schema, partitions[index : index + 1]))
-        for index, footer in enumerate(footers)
-        for piece in footer.pieces
-    ]
-    return runner.open(ArrowDataset(schema, tasks))
+    portable, tasks = runner.reach(files[0]) is not None, []
+    for index, footer in enumerate(footers):
+        own = footer._replace(file=footer.file.without_java()) if portable else footer
+        pieces = range(footer.pieces)
+        for piece in [[one] for one in pieces] if portable else [pieces]:  # the driver copies a file to read it
+            tasks.append(Task(partial(_batches, own, piece, schema, partitions[index : index + 1])))
+    return runner.open(ArrowDataset(schema, tasks, portable))
 
 
 class _Footer(NamedTuple):
     file: Location
     format: str
     schema: pa.Schema
-    pieces: list[Sequence[int]]  # the row groups or stripes that one task reads
+    pieces: int  # row groups or stripes
 
     def is_stored_as(self, schema: pa.Schema) -> bool:
         """Whether Spark can read the file's columns in these types, or they have to be converted first."""
@@ -70,8 +72,7 @@ def _parquet_footer(file: Location) -> _Footer:
         length = int.from_bytes(file.read(4, max(0, size - 8)), "little")
         footer = pq.ParquetFile(pa.BufferReader(file.read(start=max(0, size - 8 - length))))
     schema = with_spark_schema(footer.schema_arrow, footer.metadata.metadata)
-    groups = range(footer.num_row_groups)
-    return _Footer(file, "Parquet", schema, [[group] for group in groups] if file.local else [groups])
+    return _Footer(file, "Parquet", schema, footer.num_row_groups)
 
 
 def _orc_footer(file: Location) -> _Footer:
@@ -80,7 +81,7 @@ def _orc_footer(file: Location) -> _Footer:
     with _whole(file, "ORC"):
         footer = orc.ORCFile(str(file))
         schema = pa.schema(map(_orc_field, footer.schema))
-        return _Footer(file, "ORC", schema, [[stripe] for stripe in range(footer.nstripes)])
+        return _Footer(file, "ORC", schema, footer.nstripes)
 
 
 def _orc_field(field: pa.Field) -> pa.Field:
@@ -90,29 +91,29 @@ def _orc_field(field: pa.Field) -> pa.Field:
     return field.with_type(pa.timestamp("us", "UTC")) if field.type == pa.timestamp("ns") else field
 
 
-def _batches(runner: Runner, footer: _Footer, piece: Sequence[int], schema: pa.Schema, partition: pa.Table) -> Batches:
+def _batches(footer: _Footer, piece: Sequence[int], schema: pa.Schema, partition: pa.Table) -> Batches:
     names = [name for name in schema.names if name in footer.schema.names and name not in partition.column_names]
-    with runner.scratch() as folder, _whole(footer.file, footer.format):
+    with footer.file.opened() as source, _whole(footer.file, footer.format):
         read = _stripes if footer.format == "ORC" else _row_groups
-        for batch in read(footer.file.fetch(Path(folder)), piece, names):
+        for batch in read(source, piece, names):
             for name in partition.column_names:
                 batch = batch.append_column(name, pa.repeat(partition[name][0], len(batch)))
             yield conformed(batch, schema)
 
 
-def _row_groups(path: Path, groups: Sequence[int], names: list[str]) -> Batches:
+def _row_groups(source: pa.NativeFile, groups: Sequence[int], names: list[str]) -> Batches:
     # Hive's and Spark's timestamps reach beyond the years that nanoseconds can hold.
-    with pq.ParquetFile(path, coerce_int96_timestamp_unit="us", buffer_size=2**20, pre_buffer=False) as file:
+    with pq.ParquetFile(source, coerce_int96_timestamp_unit="us", buffer_size=2**20, pre_buffer=False) as file:
         for group in groups:
             sizes = file.metadata.row_group(group)
             rows = 1 + min(BATCH_ROWS, BATCH_BYTES * sizes.num_rows // (1 + sizes.total_byte_size))
             yield from file.iter_batches(rows, [group], names)
 
 
-def _stripes(path: Path, stripes: Sequence[int], names: list[str]) -> Batches:
+def _stripes(source: pa.NativeFile, stripes: Sequence[int], names: list[str]) -> Batches:
     from pyarrow import orc
 
-    return (orc.ORCFile(str(path)).read_stripe(stripe, names) for stripe in stripes)
+    return (orc.ORCFile(source).read_stripe(stripe, names) for stripe in stripes)
 
 
 @contextmanager

@@ -1,12 +1,15 @@
 """One run at a time in an output folder, on file systems that have no locks.
 
-Each run has a folder of its own, and shows there that it is alive: by a lock on a local disk, which
-the system drops when the run dies, and elsewhere by a file that keeps changing. A run first makes
-its folder and then looks for others, so of two that start together at least one sees the other.
+Each run has a folder of its own, and shows there that it is alive by a file that keeps changing. Two signs
+spare another run the wait for that: a lock on the file shows life, and a process that has gone from the same
+machine shows death. A missing lock shows nothing, as a mount's locks may hold on one machine only. A run first
+makes its folder and then looks for others, so of two that start together at least one sees the other.
 """
 
 import fcntl
 import logging
+import os
+import socket
 import threading
 import time
 import uuid
@@ -33,7 +36,7 @@ class Lease:
     def acquire(self) -> list[Location]:
         """Claim the output, or raise if a live run has it. Return the folders of dead runs, which are now shut out."""
         self._show_life(self.folder / "pulse")
-        (self.folder / "claim").write("")
+        (self.folder / "claim").write(f"{os.getpid()} {_machine()}")
         others = [
             child for child in self.output.children() if child.name.startswith(PREFIX) and child.name != self.name
         ]
@@ -45,22 +48,26 @@ class Lease:
             (other / "claim").delete()
         return others
 
-    def require_held(self) -> None:
+    @property
+    def is_held(self) -> bool:
         """A run that stalled for long may have been taken for dead."""
-        if not (self.folder / "claim").exists():
+        return (self.folder / "claim").exists()
+
+    def require_held(self) -> None:
+        if not self.is_held:
             raise RunError(f"Another run has taken over {self.output}, so this one publishes nothing.")
 
     def release(self, *, clean: bool) -> None:
         """Without `clean`, the folder stays for the next run to recover from."""
         self._held.close()
         if clean:
-            self.folder.delete()
+            tidy(self.folder)
 
     def _show_life(self, pulse: Location) -> None:
         pulse.write("0")
         if pulse.local:
-            fcntl.flock(self._held.enter_context(pulse.local.open("r+")), fcntl.LOCK_EX)
-            return
+            with suppress(OSError):  # some mounts have no locks
+                fcntl.flock(self._held.enter_context(pulse.local.open("r+")), fcntl.LOCK_EX)
         stop = threading.Event()
 
         def beat() -> None:
@@ -77,8 +84,10 @@ class Lease:
 def _alive(folder: Location, after: float = 0.0) -> bool:
     time.sleep(after)
     pulse = folder / "pulse"
-    if pulse.local:
-        return _locked(pulse.local)
+    if pulse.local and _locked(pulse.local):
+        return True
+    if _has_exited(folder / "claim", locks=bool(pulse.local)):
+        return False
     first, deadline = _reading(pulse), time.monotonic() + DEAD_SECONDS
     if first is not None:
         log.info("Another run has been writing here. Waiting up to %d s for a sign that it still is.", DEAD_SECONDS)
@@ -95,9 +104,36 @@ def _locked(path: Path) -> bool:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
-    except FileNotFoundError:
+    except OSError:
         pass
     return False
+
+
+def _has_exited(claim: Location, *, locks: bool) -> bool:
+    process, _, machine = (_reading(claim) or b"").decode(errors="replace").partition(" ")
+    if machine != _machine() or not process.isdecimal():
+        return False
+    try:
+        os.kill(int(process), 0)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return locks and int(process) == os.getpid()  # whose own lock would have shown
+
+
+def _machine() -> str:
+    """All that shares one numbering of processes. Hosts may share a name, and containers a kernel."""
+    with suppress(OSError):
+        boot, processes = Path("/proc/sys/kernel/random/boot_id").read_text(), Path("/proc/self/ns/pid").readlink()
+        return f"{socket.gethostname()} {boot.strip()} {processes}"
+    return f"{socket.gethostname()} {uuid.getnode()}"
+
+
+def tidy(folder: Location) -> None:
+    """Delete a run's own files. NFS keeps a file that some reader has open, which a later run then deletes."""
+    try:
+        folder.delete()
+    except OSError as error:
+        log.warning("%s could not all be deleted (%s). The next run tries again.", folder, error)
 
 
 def _reading(pulse: Location) -> bytes | None:

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.io.decoding import CODECS
-from hybridsim_spark.runtime.locations import Location
+from hybridsim_spark.runtime.locations import DENIED, Location, concurrently
 from hybridsim_spark.runtime.runner import Runner
 
 SUFFIXES = {
@@ -62,7 +62,7 @@ class Listing:
     @classmethod
     def of(cls, runner: Runner, path: str) -> "Listing":
         roots = matches(runner, path)
-        if len(roots) == 1 and (roots[0] / DELTA_LOG).exists():
+        if len(roots) == 1 and roots[0].is_folder() and (roots[0] / DELTA_LOG).exists():
             return cls(path, "Delta", roots, [])
         named = roots[0].url == runner.locate(path).url
         entries = [entry for root in roots for entry in _walk(root, named=named)]
@@ -79,6 +79,11 @@ class Listing:
     @property
     def files(self) -> list[Location]:
         return [entry.location for entry in self.entries]
+
+    def identity(self) -> list[tuple[str, str]]:
+        """It changes whenever the table does. Every change of a Delta table is in its log."""
+        files = (self.roots[0] / DELTA_LOG).children() if self.format == "Delta" else self.files
+        return concurrently(lambda file: (file.url, file.stamp()), files)
 
     @property
     def nested(self) -> bool:
@@ -157,10 +162,14 @@ def _refuse_tables(path: str, root: Location, entries: list[Location]) -> None:
     # A partition of a table, or a glob within it, has the table's marks above it.
     above = root.parent
     while above:
-        marks += [mark for mark in (above / DELTA_LOG, above / ".hoodie") if mark.exists()]
-        if above.name == "data" or root.name == "data":
-            table = above.parent if above.name == "data" else above
-            marks += (table / "metadata").children() if table else []
+        try:
+            marks += [mark for mark in (above / DELTA_LOG, above / ".hoodie") if mark.exists()]
+            if above.name == "data" or root.name == "data":
+                table = above.parent if above.name == "data" else above
+                marks += (table / "metadata").children() if table else []
+        except Exception as error:  # the user may have rights to just the input
+            if not re.search(DENIED, str(error)):
+                raise
         above = above.parent if "=" in above.name else None
     if logs := [mark for mark in marks if mark.name == DELTA_LOG]:
         raise InputError(

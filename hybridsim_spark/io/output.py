@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hybridsim_spark.core.errors import InputError
-from hybridsim_spark.io.lease import Lease
+from hybridsim_spark.io.lease import Lease, tidy
 from hybridsim_spark.io.published import JOURNAL, STAGING
 from hybridsim_spark.runtime.locations import Location
 
@@ -35,9 +35,7 @@ class Output:
         self._overwrite, self._fingerprint = overwrite, fingerprint
         self._lease = Lease(folder)
         self._swapping = False
-        self.staging, self.scratch = self._lease.folder / STAGING, self._lease.folder / "work"
-        self.run_name = self._lease.name
-        self.dead_runs: list[str] = []
+        self.staging = self._lease.folder / STAGING
 
     def __enter__(self) -> "Output":
         if self.folder.exists() and not self.folder.is_folder():
@@ -52,6 +50,10 @@ class Output:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self._lease.release(clean=not (error and (self._swapping or (self._lease.folder / "retry").exists())))
+
+    @property
+    def is_held(self) -> bool:
+        return self._lease.is_held
 
     def publish(self, report: Mapping[str, Any]) -> None:
         """Swap in what has been staged."""
@@ -83,8 +85,7 @@ class Output:
                 (self._lease.folder / "retry").write(self._fingerprint)
                 self._overwrite = True
             (run / JOURNAL).delete()
-            run.delete()
-            self.dead_runs.append(run.name)
+            tidy(run)
 
     def _earlier_report(self) -> dict[str, Any]:
         if not (self.folder / REPORT).exists():
@@ -125,7 +126,7 @@ def _foreign_in(written: Location) -> list[Location]:
     if written.name == "changes":
         return [file for table in written.children() for file in (_foreign_in(table) if table.is_folder() else [table])]
     ours = INDEX_FILE if written.name == "index" else SPARK_FILE
-    return [file for file in written.children() if not ours.fullmatch(file.name)]
+    return [file for file in written.children() if not (ours.fullmatch(file.name) or file.name.startswith(".nfs"))]
 
 
 def _swap(run: Location, folder: Location) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -32,6 +33,7 @@ class Reader:
     runner: Runner
     encoding: str = "utf-8"
     tables: Mapping[str, Dataset | MemoryTable] = field(default_factory=dict)  # a caller's own, by title for a path
+    _opened: list[Any] = field(default_factory=list)  # the files' identity, or a table of the catalog
 
     def read(self, path: str, wanted: Wanted, typed: dict[str, bool], ids: Dataset | None = None) -> Dataset:
         """Read a table that has the wanted columns.
@@ -43,7 +45,8 @@ class Reader:
             found = self.runner.open(table.dataset(wanted)) if isinstance(table, MemoryTable) else table
         elif path.startswith(CATALOG):
             found, _ = self.runner.read_catalog(path.removeprefix(CATALOG))
-        elif (listing := Listing.of(self.runner, path)).format == "Delta":
+            self._opened.append(found.select({name: [name] for name in wanted.used_in(found.columns, path)}))
+        elif (listing := self._listing(path)).format == "Delta":
             found = self.runner.read_files("Delta", listing.roots) or self._delta(listing, wanted)
         elif listing.format in ("Parquet", "ORC"):
             found = self._columnar(listing, wanted)
@@ -56,6 +59,15 @@ class Reader:
         if path.startswith(CATALOG):
             return self.runner.read_catalog(path.removeprefix(CATALOG))[1]
         return matches(self.runner, path)
+
+    def identities(self) -> list[Any]:
+        """Plain data that changes with any table read so far. The catalog's may be views, so their rows are hashed."""
+        return [own.digest() if isinstance(own, Dataset) else own for own in self._opened]
+
+    def _listing(self, path: str) -> Listing:
+        listing = Listing.of(self.runner, path)
+        self._opened.append(listing.identity())  # before they are read, so that no change goes unseen
+        return listing
 
     def _columnar(self, listing: Listing, wanted: Wanted) -> Dataset:
         try:

@@ -1,6 +1,7 @@
 """The label column, and the neighbours' vote."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hybridsim_spark.core.arrays import Floats, Ints, numbers_in, pair_keys, run_bounds, split_keys
-from hybridsim_spark.core.arrow import is_text
+from hybridsim_spark.core.arrow import is_text, joined
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.kernels.topk import tied
 from hybridsim_spark.runtime.runner import Runner
+from hybridsim_spark.runtime.stages import OwnBlock
 from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.rules import Flagged
 
@@ -38,7 +40,7 @@ class Labels:
         return self.count / len(self.table)
 
     def codes(self, numbers: Ints) -> Ints:
-        return self.table.take(numbers, ["code"])["code"].to_numpy()
+        return self.table.values(numbers, "code")
 
     def values(self, codes: Ints) -> pa.Array:
         """The labels as the user gave them, with null for NO_LABEL."""
@@ -49,22 +51,32 @@ def labels_of(vertices: Vertices, name: str, runner: Runner) -> Labels:
     """NaN and blank text count as no label."""
     if pa.types.is_nested(kind := vertices.type_of(name)):
         raise InputError(f'The label column "{name}" holds {kind}. It must hold one value for each vertex.')
-    return runner.call("code the labels", _coded, vertices, name)
-
-
-def _coded(vertices: Vertices, name: str) -> Labels:
-    (column,) = vertices.columns(numbers_in(range(vertices.size)), [name])
-    classes = column.filter(pc.invert(column.is_null(nan_is_null=True))).unique()
-    if is_text(column.type):
-        classes = classes.filter(pc.not_equal(pc.utf8_trim_whitespace(classes), ""))
+    found = runner.map("find the labels", partial(_distinct, vertices.alias_of(name)), vertices.rows.parts)
+    classes = StoredTable.of([runner.call("merge the labels", _merged, StoredTable.of(found))])
     if not len(classes):
         raise InputError(f'No vertex has a label in "{name}". Name another column with --label.')
-    classes = classes.sort()
-    codes = pc.index_in(column, classes).fill_null(NO_LABEL).to_numpy()
+    code, reads = partial(_coded, vertices, name, classes), [vertices.rows, classes, OwnBlock(vertices.order)]
+    parts, counts = zip(*runner.map("code the labels", code, vertices.order.blocks, reads=reads), strict=True)
+    return Labels(StoredTable.of(parts), classes, sum(counts))
+
+
+def _distinct(alias: str, part: Part) -> Part:
+    column = part.read()[alias]
+    labels = column.filter(pc.invert(column.is_null(nan_is_null=True))).unique()
+    if is_text(column.type):
+        labels = labels.filter(pc.not_equal(pc.utf8_trim_whitespace(labels), ""))
+    return Part.write(pa.record_batch({"label": labels}))
+
+
+def _merged(found: StoredTable) -> Part:
+    return Part.write(pa.record_batch({"label": joined(list(found.batches()))["label"].unique().sort()}))
+
+
+def _coded(vertices: Vertices, name: str, classes: StoredTable, block: range) -> tuple[Part, int]:
+    (column,) = vertices.columns(numbers_in(block), [name])
+    codes = pc.index_in(column, classes.batch(0)["label"]).fill_null(NO_LABEL).to_numpy()
     known = codes != NO_LABEL
-    tables = {"code": codes, "known": known, "unknown": ~known}, {"label": classes}
-    table, by_code = (StoredTable.of([Part.write(pa.record_batch(columns))]) for columns in tables)
-    return Labels(table, by_code, int(known.sum()))
+    return Part.write(pa.record_batch({"code": codes, "known": known, "unknown": ~known})), int(known.sum())
 
 
 class Votes(NamedTuple):

@@ -30,6 +30,10 @@ class Dataset(ABC):
     def where(self, condition: str) -> "Dataset":
         """Keep the rows that meet a condition in Spark SQL."""
 
+    def digest(self) -> str:
+        """A text that changes with the rows, of a table in Spark's catalog."""
+        raise NotImplementedError
+
     @abstractmethod
     def head(self, rows: int) -> Any:
         """At most so many rows as pandas, of a dataset that reads no stored table."""
@@ -56,6 +60,7 @@ class ArrowDataset(Dataset):
 
     schema: pa.Schema
     partitions: Sequence[Task]  # each gives batches
+    portable: bool = False  # can an executor read them too?
 
     def select(self, columns: Columns) -> "ArrowDataset":
         schema = pa.schema(_field_at(self.schema, path).with_name(alias) for alias, path in columns.items())

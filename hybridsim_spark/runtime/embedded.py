@@ -1,6 +1,8 @@
 """The runner for one machine: a pool in this process, a shuffle through Arrow files, and no Java."""
 
+import logging
 import tempfile
+import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
@@ -25,6 +27,8 @@ from hybridsim_spark.runtime.schemas import ROW_GROUP_BYTES, conformed, write_pa
 from hybridsim_spark.runtime.stages import Stage, sorted_by_key
 from hybridsim_spark.runtime.storage import Part, Scope, StoredTable, parts_in
 
+log = logging.getLogger(__name__)
+
 SPILL_BYTES = 64 * 2**20  # of a shuffle's rows, that a task sorts and writes at once
 JOINED_BYTES = 64 * 2**20  # the fewest rows that a hash table of the ids is built for
 PROCESS_SECONDS = 3.0  # of work; less would not make up for starting the processes
@@ -47,24 +51,25 @@ class EmbeddedRunner(Runner):
         self._threads = Threads(self._cores)
         self._processes: Processes | None = None
         self._running: list[list[Future[Any]]] = []  # the tasks of each running stage
+        self._taken: dict[Stage, list[_Spill]] = {}  # by the stage that takes them
 
-    @property
-    def cores(self) -> int:
+    def _cores_for(self, seconds: float) -> int:
         return self._cores
 
     @cached_property
-    def folder(self) -> str:
+    def folder(self) -> LocalPath:
         if not self.work_dir:
-            return tempfile.mkdtemp(prefix="hybridsim-")
-        path = LocalPath.of(self.work_dir).path
-        path.mkdir(parents=True)
-        return str(path)
+            return LocalPath(tempfile.mkdtemp(prefix="hybridsim-"))
+        folder = LocalPath.of(self.work_dir)
+        folder.path.mkdir(parents=True, exist_ok=True)
+        return folder
 
     def _run(self, stage: Stage) -> list[Any]:
-        spills = self._spills(stage)
-        results = self._execute(_tasks(stage, spills), portable=not isinstance(stage.items, Dataset))
-        self.drop(spills)
-        return results
+        spills = self._taken[stage] = self._spills(stage)
+        return self._execute(stage.name, _tasks(stage, spills), portable=not isinstance(stage.items, Dataset))
+
+    def _drop_shuffled(self, stage: Stage) -> None:
+        self.drop(self._taken.pop(stage, ()))
 
     def _stream(self, stage: Stage, schema: pa.Schema) -> Dataset:
         conform = partial(map, partial(conformed, schema=schema))
@@ -73,23 +78,27 @@ class EmbeddedRunner(Runner):
     def _spills(self, stage: Stage) -> list[_Spill]:
         """Run the shuffles that a stage takes."""
         spills: list[_Spill] = []
-        for shuffle in stage.rows:
+        for shuffle in stage.shuffles:
             assert not isinstance(stage.items, Dataset)
             write = partial(_spilled, shuffle.stage.function, shuffle.schema, len(stage.items), self._spill_bytes)
-            spills += chain.from_iterable(self._run(replace(shuffle.stage, function=write)))
+            spills += chain.from_iterable(self._finish(replace(shuffle.stage, function=write)))
         return spills
 
-    def _execute(self, tasks: Sequence[Task], *, portable: bool = False) -> list[Any]:
+    def _execute(self, name: str, tasks: Sequence[Task], *, portable: bool = False) -> list[Any]:
         """`portable` tasks hold none of the caller's rows, and may go to other processes."""
         pool = self._processes if self._processes and portable and len(tasks) > 1 else self._threads
         mapped: dict[Part, pa.RecordBatch] = {}  # threads share it for the length of the stage
         with single_threaded_blas:
-            futures = [pool.submit(_perform, task, Scope(self.folder, task.parts, mapped)) for task in tasks]
+            futures = [pool.submit(_perform, task, Scope(self.folder.path, task.parts, mapped)) for task in tasks]
             self._running.append(futures)
             try:
-                return list(map(_awaited, futures))
+                results, seconds = zip(*map(_awaited, futures), strict=True) if futures else ((), ())
             finally:
                 self._running.remove(futures)
+        log.debug(
+            "%s: %d tasks, %.3f s in all, the longest %.3f s.", name, len(tasks), sum(seconds), max([0, *seconds])
+        )
+        return list(results)
 
     def join(self, table: Dataset, keys: Mapping[str, str], ids: StoredTable, kind: pa.DataType) -> Dataset:
         assert isinstance(table, ArrowDataset)
@@ -111,10 +120,10 @@ class EmbeddedRunner(Runner):
         return LocalPath.of(path)
 
     def scratch(self) -> AbstractContextManager[str]:
-        return tempfile.TemporaryDirectory(dir=self.folder)
+        return tempfile.TemporaryDirectory(dir=self.folder.path)
 
     def load(self, batches: Batches, schema: pa.Schema) -> Dataset:
-        with Scope(self.folder).entered():
+        with Scope(self.folder.path).entered():
             parts = [Part.write(conformed(batch, schema)) for batch in enlarged(batches, ROW_GROUP_BYTES)]
         return self.read_stored(parts, schema)
 
@@ -128,7 +137,7 @@ class EmbeddedRunner(Runner):
         for index, partition in enumerate(table.partitions or [Task(list)]):  # an empty table still has its schema
             path = folder.local / f"part-{index:05}-{job}.parquet"
             tasks.append(partition.then(partial(write_parquet, schema=table.schema, path=path)))
-        self._execute(tasks)
+        self._execute("write", tasks)
         (folder / "_SUCCESS").write("")
 
     def collect(self, table: Dataset) -> pa.Table:
@@ -150,7 +159,8 @@ def _tasks(stage: Stage, spills: Sequence[_Spill]) -> list[Task]:
     tasks = []
     for key, item in enumerate(stage.items):
         slices = [(part, bounds[key], bounds[key + 1]) for part, bounds in spills if bounds[key] < bounds[key + 1]]
-        call = partial(_with_rows, stage.function, item, slices) if stage.rows else partial(stage.function, item)
+        function = partial(stage.calling, key, stage.function)
+        call = partial(_with_rows, function, item, slices) if stage.rows else partial(function, item)
         tasks.append(Task(call, frozenset(stage.shared_parts | stage.own_parts(item) | parts_in(slices))))
     return tasks
 
@@ -173,6 +183,7 @@ def _awaited(future: Future[Any]) -> Any:
     return future.result()
 
 
-def _perform(task: Task, scope: Scope) -> Any:
+def _perform(task: Task, scope: Scope) -> tuple[Any, float]:
+    start = time.perf_counter()
     with scope.entered():
-        return task.call()
+        return task.call(), time.perf_counter() - start

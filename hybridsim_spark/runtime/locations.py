@@ -1,15 +1,25 @@
-"""Files and folders. Those on a local disk need no Spark; any others are on Hadoop's file systems."""
+"""Files and folders. Those on a local disk are here; `stores.py` and `spark/hadoop.py` have the others."""
 
 import os
 import re
 import shutil
 from abc import ABC, abstractmethod
-from contextlib import suppress
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
+from typing import TypeVar
+
+import pyarrow as pa
 
 from hybridsim_spark.core.errors import InputError
 
 URL = re.compile(r"[A-Za-z][\w+.-]*:/")
+DENIED = "Permission denied|AccessDenied|ACCESS_DENIED|AccessControlException"  # as the file systems word it
+REQUESTS = 16  # that one process has open to a store
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class Location(ABC):
@@ -35,6 +45,10 @@ class Location(ABC):
     def size(self) -> int: ...
 
     @abstractmethod
+    def stamp(self) -> str:
+        """A text that changes whenever the file is written."""
+
+    @abstractmethod
     def listed(self) -> list[tuple["Location", int | None]]:
         """A folder's children by name, each with its size, or None for a folder. It takes one request."""
 
@@ -46,7 +60,11 @@ class Location(ABC):
         """Return a file or folder on the local disk: itself, or a copy in `folder`."""
 
     @abstractmethod
-    def write(self, text: str) -> None: ...
+    def opened(self) -> AbstractContextManager[pa.NativeFile]:
+        """For Arrow's readers."""
+
+    @abstractmethod
+    def write(self, content: str | bytes) -> None: ...
 
     @abstractmethod
     def upload(self, file: Path) -> None:
@@ -59,6 +77,10 @@ class Location(ABC):
     @abstractmethod
     def delete(self) -> None:
         """With all that is in it, if it exists."""
+
+    def without_java(self) -> "Location":
+        """The same place, in a form that can go to a task. It raises OSError if there is none."""
+        return self
 
     def __str__(self) -> str:
         return str(self.local or self.url)
@@ -109,6 +131,11 @@ class LocalPath(Location):
     def size(self) -> int:
         return self.path.stat().st_size
 
+    def stamp(self) -> str:
+        """A copy can keep the time of modification, but not that of the last change."""
+        status = self.path.stat()
+        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
     def listed(self) -> list[tuple[Location, int | None]]:
         """A link that leads nowhere is a file of no bytes."""
         children = map(LocalPath, sorted(self.path.iterdir()))
@@ -122,12 +149,16 @@ class LocalPath(Location):
     def fetch(self, folder: Path) -> Path:
         return self.path
 
-    def write(self, text: str) -> None:
+    def opened(self) -> pa.NativeFile:
+        return pa.OSFile(str(self.path))
+
+    def write(self, content: str | bytes) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        self.path.write_text(text, "utf-8")
+        self.path.write_bytes(as_bytes(content))
 
     def upload(self, file: Path) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.path.unlink(missing_ok=True)  # an earlier try's
         try:
             os.link(file, self.path)
         except OSError:  # another disk, or one without links
@@ -140,7 +171,9 @@ class LocalPath(Location):
 
     def delete(self) -> None:
         if self.path.is_dir() and not self.path.is_symlink():
-            shutil.rmtree(self.path)
+            shutil.rmtree(self.path, ignore_errors=True)  # all that can go
+            if self.path.exists():
+                shutil.rmtree(self.path)
         else:
             with suppress(FileNotFoundError, NotADirectoryError):
                 self.path.unlink()
@@ -148,3 +181,13 @@ class LocalPath(Location):
 
 def is_local_path(text: str) -> bool:
     return text.startswith("file:/") or not URL.match(text)
+
+
+def as_bytes(content: str | bytes) -> bytes:
+    return content.encode() if isinstance(content, str) else content
+
+
+def concurrently(request: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """A store is slow to answer one request, and answers many at once."""
+    with ThreadPoolExecutor(REQUESTS) as pool:
+        return list(pool.map(request, items))

@@ -1,21 +1,23 @@
 """The protocol between the method's stages and whatever runs them."""
 
 import logging
-import shutil
+import threading
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
-from pathlib import Path
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import pyarrow as pa
 
 from hybridsim_spark.core.arrow import Batches
 from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.runtime.checkpoints import Checkpoints, recorded, shape_of
 from hybridsim_spark.runtime.datasets import ArrowDataset, Dataset
-from hybridsim_spark.runtime.locations import Location
+from hybridsim_spark.runtime.locations import Location, concurrently
 from hybridsim_spark.runtime.stages import Items, Reads, Shuffle, Shuffles, Stage
 from hybridsim_spark.runtime.storage import Part, StoredTable, parts_in
 
@@ -23,6 +25,8 @@ log = logging.getLogger(__name__)
 
 R = TypeVar("R")
 Yielding = Callable[..., Batches]
+
+TABLES = "tables"  # in `work_dir`
 
 
 class Runner(AbstractContextManager["Runner"]):
@@ -37,16 +41,31 @@ class Runner(AbstractContextManager["Runner"]):
 
     def __init__(self) -> None:
         self.work_dir: str | None = None  # a folder for this job alone, to be named before its first stage
+        self.keeps_files = False  # at its end, for a caller that deletes them unless the job is to be resumed
         self.seconds: dict[str, float] = {}
         self.steps: list[str] = []  # those that are running
+        self._expected_seconds, self._planned_cores = 0.0, 0
+        self._checkpoints: Checkpoints | None = None
+        self._thread = threading.local()  # with the `name` of the step that a thread runs beside the main one
 
     # Stages
 
     def map(
-        self, name: str, function: Callable[..., R], items: Items, *, reads: Reads = (), rows: Shuffles = ()
+        self,
+        name: str,
+        function: Callable[..., R],
+        items: Items,
+        *,
+        reads: Reads = (),
+        rows: Shuffles = (),
+        resumable: bool = True,
     ) -> list[R]:
-        """Run a stage now, and return the result of each task. Results must be small."""
-        return self._run(Stage(name, function, items, reads, rows))
+        """Run a stage now, and return the result of each task. Results must be small, and plain data.
+
+        A stage is not `resumable` if it leaves more than its results and their parts.
+        """
+        stage = Stage(name, function, items, reads, rows)
+        return self._finish(self._keyed(stage) if resumable else stage)
 
     def call(self, name: str, function: Callable[..., R], *arguments: Any) -> R:
         """A stage of one task, which reads what its arguments hold, and its own object if it is a method."""
@@ -62,7 +81,7 @@ class Runner(AbstractContextManager["Runner"]):
         self, name: str, function: Yielding, items: Items, schema: pa.Schema, *, reads: Reads = (), rows: Shuffles = ()
     ) -> Dataset:
         """A stage whose rows are a dataset, and which runs each time that this is read."""
-        return self._stream(Stage(name, function, items, reads, rows), schema)
+        return self._stream(self._keyed(Stage(name, function, items, reads, rows)), schema)
 
     def read_stored(self, parts: Sequence[Part], schema: pa.Schema) -> Dataset:
         return self.stream("read the stored rows", lambda part: [part.read()], parts, schema)
@@ -79,25 +98,84 @@ class Runner(AbstractContextManager["Runner"]):
 
     def drop(self, *unneeded: Any) -> None:
         """Free the files of stored tables before the job ends."""
-        for part in parts_in(unneeded) if self.folder else ():
-            Path(self.folder or "", part.name).unlink(missing_ok=True)
+        if not (folder := self.folder):
+            return
+        parts = parts_in(unneeded)
+        if self._checkpoints:
+            self._checkpoints.drop(parts)
+        concurrently(lambda part: (folder / part.name).delete(), parts)
+
+    def expect(self, seconds: float) -> None:
+        """Take notice that the coming stages are so much work, in core seconds."""
+        cores = partial(self._cores_for, seconds)
+        if log := self._checkpoints:  # each try cuts its stages alike
+            cores = partial(log.results, self._key("count the cores"), cores)
+        self._expected_seconds, self._planned_cores = seconds, max(self._planned_cores, cores())
 
     def expect_python(self, seconds: Callable[[], float]) -> None:
         """Take notice that the coming stages hold Python's global lock. A task may call `seconds` for how long."""
 
     @property
+    def cores(self) -> int:
+        """How many to cut the stages for."""
+        return self._planned_cores or self._cores_for(0)
+
     @abstractmethod
-    def cores(self) -> int: ...
+    def _cores_for(self, seconds: float) -> int: ...
 
     @property
     @abstractmethod
-    def folder(self) -> str | None:
+    def folder(self) -> Location | None:
         """Where all tasks find the stored tables, or None if those have to be brought to each."""
+
+    # Resuming
+
+    def resume(self, identity: str) -> bool:
+        """Log the stages from now on. Return whether a job of that identity has left whole ones, which are skipped."""
+        if not (folder := self.folder):
+            return False
+        earlier = Checkpoints(folder, identity)
+        parts = sorted(earlier.load())
+        shares = [parts[first :: self.cores] for first in range(min(self.cores, len(parts)))]
+        whole = bool(parts) and all(self.map("check what an earlier try left", _are_intact, shares))
+        self._checkpoints = earlier if whole else Checkpoints(folder, identity)
+        self.expect(0)
+        return whole
+
+    @property
+    def restored_stages(self) -> int:
+        return self._checkpoints.restored if self._checkpoints else 0
+
+    def _key(self, name: str, shape: Any = ()) -> str:
+        assert self._checkpoints
+        return self._checkpoints.key(getattr(self._thread, "name", ""), name, shape)
+
+    def _keyed(self, stage: Stage) -> Stage:
+        return replace(stage, key=self._key(stage.name, shape_of(stage))) if self._checkpoints else stage
+
+    def _finish(self, stage: Stage) -> list[Any]:
+        """Run what no earlier try has finished of a stage."""
+        if not (self._checkpoints and stage.key):
+            results = self._run(stage)
+        else:
+            if isinstance(stage.items, Sequence) and len(stage.items) > 1:  # a dataset's partitions may vary
+                stage = replace(stage, calling=partial(recorded, stage.key))
+            results = self._checkpoints.results(stage.key, partial(self._run, stage), stage.parts)
+        self._drop_shuffled(stage)
+        return results
+
+    @abstractmethod
+    def _drop_shuffled(self, stage: Stage) -> None:
+        """Free the rows that a finished stage has taken."""
 
     # Inputs and results
 
     @abstractmethod
     def locate(self, path: str) -> Location: ...
+
+    def reach(self, file: Location, *, to_write: bool = False) -> Location | None:
+        """A file in the form in which tasks can read it, and perhaps write beside it. None if they cannot."""
+        return file
 
     @abstractmethod
     def scratch(self) -> AbstractContextManager[str]:
@@ -145,7 +223,7 @@ class Runner(AbstractContextManager["Runner"]):
     @contextmanager
     def beside(self, name: str, work: Callable[[], R]) -> Iterator["Future[R]"]:
         """Run a step in a thread of its own, so that its stages use the cores that this thread's leave idle."""
-        with ThreadPoolExecutor(1) as pool:
+        with ThreadPoolExecutor(1, initializer=setattr, initargs=(self._thread, "name", name)) as pool:
             try:
                 yield (result := pool.submit(self.step(name)(work)))
                 result.result()
@@ -175,5 +253,10 @@ class Runner(AbstractContextManager["Runner"]):
 
     def close(self) -> None:
         self.cancel()
-        if folder := vars(self).get("folder"):  # if a stage has made it
-            shutil.rmtree(folder, ignore_errors=True)
+        if not self.keeps_files and (folder := vars(self).get("folder")):  # if a stage has made it
+            with suppress(OSError):
+                folder.delete()
+
+
+def _are_intact(parts: Sequence[Part]) -> bool:
+    return all(part.is_intact() for part in parts)

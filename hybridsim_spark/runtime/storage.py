@@ -1,35 +1,56 @@
 """Tables that are written once, as Arrow files, and then mapped by the tasks that read them."""
 
+import fcntl
+import tempfile
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
 from types import MethodType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import xxhash
 
 from hybridsim_spark.core.arrays import Ints, groups, offsets
 from hybridsim_spark.core.arrow import joined, lists
 from hybridsim_spark.kernels.gather import copy_rows
+from hybridsim_spark.runtime.locations import LocalPath, Location, concurrently
 
 
 @dataclass(frozen=True)
 class Scope:
     """Where a task finds the parts. That is no part of a table, as it may differ from machine to machine."""
 
-    folder: str
+    folder: Path  # on this machine
     readable: Collection["Part"] | None = None  # those that its stage has declared; None for any
     mapped: dict["Part", pa.RecordBatch] = field(default_factory=dict)
+    store: Location | None = None  # where the parts lie, if `folder` holds only copies
 
     def require(self, part: "Part") -> None:
         assert self.readable is None or part in self.readable, "The stage has not declared that it reads this table."
+
+    def fetch(self, part: "Part") -> Path:
+        """The part's file on this machine. Of the tasks that want it, one copies it, and the rest wait."""
+        path = self.folder / part.name
+        if self.store and not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.with_suffix(".lock").open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                if not path.exists():
+                    with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+                        (self.store / part.name).fetch(Path(scratch)).rename(path)
+        return path
+
+    def fetch_all(self, parts: Iterable["Part"]) -> None:
+        if self.store and len(wanted := [part for part in parts if part not in self.mapped]) > 1:
+            concurrently(self.fetch, wanted)
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -43,30 +64,60 @@ class Scope:
 _scope: ContextVar[Scope] = ContextVar("scope")
 
 
-class Part(NamedTuple):
+@dataclass(frozen=True, order=True)
+class Part:
     """One file."""
 
     name: str
     rows: int
     bytes: int
+    digest: int = field(default=0, compare=False)  # of the file, for a later try of the job to check it by
 
     @classmethod
-    def write(cls, rows: pa.RecordBatch) -> "Part":
+    def write(cls, rows: pa.RecordBatch, subfolder: str = "") -> "Part":
         """Each attempt of a task writes files of its own, so a failed one harms nothing."""
-        part = cls(f"{uuid.uuid4().hex}.arrow", rows.num_rows, rows.nbytes)
-        with pa.OSFile(str(part.path), "wb") as file, pa.ipc.new_file(file, rows.schema) as writer:
+        name = Path(subfolder, f"{uuid.uuid4().hex}.arrow").as_posix()
+        path = _scope.get().folder / name
+        if subfolder:
+            path.parent.mkdir(exist_ok=True)
+        with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, rows.schema) as writer:
             writer.write_batch(rows)
-        return part
+        return cls(name, rows.num_rows, rows.nbytes)._stored(path)
+
+    def adopt(self, source: Location | pa.Buffer) -> "Part":
+        """Make a file of another job, or its bytes, this one's own."""
+        scope = _scope.get()
+        with tempfile.TemporaryDirectory(dir=scope.folder) as scratch:
+            draft = Path(scratch, self.name)
+            if isinstance(source, Location):
+                LocalPath(draft).upload(source.fetch(Path(scratch)))
+            else:
+                draft.write_bytes(source)
+            return self._stored(draft.replace(scope.folder / self.name))
 
     @property
     def path(self) -> Path:
-        return Path(_scope.get().folder, self.name)
+        return _scope.get().fetch(self)
 
     def read(self) -> pa.RecordBatch:
-        """Map the file. Nothing is copied, and the workers of a machine share its pages."""
         _scope.get().require(self)
-        with pa.memory_map(str(self.path)) as file:
-            return pa.ipc.open_file(file).get_batch(0)
+        return pa.ipc.open_file(mapped(self.path)).get_batch(0)
+
+    def is_intact(self) -> bool:
+        try:
+            return _digest(self.path) == self.digest
+        except FileNotFoundError:
+            return False
+
+    def forget(self) -> None:
+        """Delete this machine's copy, if it is only a copy."""
+        if (scope := _scope.get()).store:
+            (scope.folder / self.name).unlink(missing_ok=True)
+
+    def _stored(self, path: Path) -> "Part":
+        if store := _scope.get().store:
+            (store / self.name).upload(path)
+        return replace(self, digest=_digest(path))
 
 
 @dataclass(frozen=True)
@@ -101,6 +152,7 @@ class StoredTable:
         return rows if columns is None else rows.select(columns)
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        self._fetch(range(len(self.parts)))
         return (self.batch(part, columns) for part in range(len(self.parts)))
 
     def column(self, name: str) -> np.ndarray:
@@ -125,6 +177,10 @@ class StoredTable:
         arrays = [_gather([(batch[name], at, to) for batch, at, to in found], len(rows)) for name in names]
         return pa.RecordBatch.from_arrays(arrays, names)
 
+    def values(self, rows: Ints, column: str) -> np.ndarray:
+        """Some rows of a column of plain values."""
+        return self.take(rows, [column])[column].to_numpy(zero_copy_only=False)
+
     def lengths(self, rows: Ints, column: str) -> Ints:
         """The lengths of some rows of a list column, without reading the lists."""
         found = ((batch[column], at, to) for batch, at, to in self._locate(rows, [column]))
@@ -137,9 +193,14 @@ class StoredTable:
             scope.mapped[part] = part.read()
         return scope.mapped[part]
 
+    def _fetch(self, indices: Iterable[int]) -> None:
+        _scope.get().fetch_all(self.parts[index] for index in indices)
+
     def _locate(self, rows: Ints, columns: Sequence[str] | None) -> Iterator[tuple[pa.RecordBatch, Ints, Ints]]:
         """Yield each part that is asked for, with its own wanted rows and their places among `rows`."""
-        for part, places in groups(np.searchsorted(self._starts, rows, "right") - 1):
+        wanted = list(groups(np.searchsorted(self._starts, rows, "right") - 1))
+        self._fetch(part for part, _ in wanted)
+        for part, places in wanted:
             yield self.batch(part, columns), rows[places] - self._starts[part], places
 
 
@@ -151,6 +212,27 @@ class LoadedTable(StoredTable):
 
     def _mapped(self, index: int) -> pa.RecordBatch:
         return self.loaded[index]
+
+    def _fetch(self, indices: Iterable[int]) -> None:
+        pass
+
+
+def mapped(file: Path) -> pa.Buffer:
+    """A file's bytes. Nothing is copied, and the processes of a machine share its pages."""
+    with pa.memory_map(str(file)) as opened:
+        return opened.read_buffer()
+
+
+def current_store() -> Location:
+    """The job's folder, as the running task reaches it."""
+    scope = _scope.get()
+    return scope.store or LocalPath(scope.folder)
+
+
+def _digest(file: Path) -> int:
+    hasher = xxhash.xxh3_64()
+    hasher.update(mapped(file))  # which, unlike the one-step call, releases the global lock
+    return hasher.intdigest()
 
 
 def parts_in(holder: Any) -> set[Part]:

@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from hybridsim_spark.core.arrays import Floats, numbers_in, run_bounds, spans
 from hybridsim_spark.core.settings import Table
-from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.runtime.schemas import noted
 from hybridsim_spark.runtime.storage import StoredTable
@@ -19,7 +18,6 @@ from hybridsim_spark.scoring.selection import Selection
 
 SCORES: tuple[Table, ...] = ("content", "neighbor", "contextual", "combined")
 BATCH_ROWS, SHOWN_BATCH_ROWS = 200_000, 10_000  # shown columns may be long
-COMMONEST, CLOSEST = 5, 16
 
 
 @dataclass(frozen=True)
@@ -79,35 +77,3 @@ class Layout:
             return values
         # Rounding may have taken a score just past the best.
         return np.maximum(values, self.best) if self.selection.distance else np.minimum(values, self.best)
-
-
-def overview(layout: Layout, vertices: Vertices, edges: Edges, lists: Lists) -> tuple[dict[str, Any], list[dict]]:
-    """Tell how concentrated the lists are, and return a few of the closest rows."""
-    places, closest = np.zeros(vertices.size, np.int64), []
-    isolated = np.empty(vertices.size, bool)
-    for block in lists.blocks:
-        scored, numbers = lists.of(block), numbers_in(block)
-        np.add.at(places, scored.dst, 1)
-        isolated[numbers] = edges.links(numbers).sum(axis=1) == 0
-        closest.append(_closest(layout.selection, scored))
-    commonest = [number for number in np.argsort(-places, kind="stable")[:COMMONEST] if places[number]]
-    ids = vertices.ids(np.array(commonest, np.int32)).to_pylist()
-    concentration = {
-        "commonest_dst": [
-            {
-                "id": id if isinstance(id, int) else str(id),
-                "rows": int(places[at]),
-                "share_of_lists": int(places[at]) / lists.sources,
-            }
-            for id, at in zip(ids, commonest, strict=True)
-        ],
-        "isolated_share_of_places": int(places[isolated].sum()) / max(1, lists.rows),
-        "isolated_share_of_vertices": float(isolated.mean()),
-    }
-    return concentration, layout.rows(vertices, _closest(layout.selection, Scored.union(closest))).to_pylist()
-
-
-def _closest(selection: Selection, scored: Scored) -> Scored:
-    gaps = -selection.ranking(scored)
-    near = np.flatnonzero(gaps <= np.partition(gaps, CLOSEST)[CLOSEST]) if len(gaps) > CLOSEST else np.arange(len(gaps))
-    return scored.take(near[np.argsort(gaps[near], kind="stable")[:CLOSEST]])

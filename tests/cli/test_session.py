@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from hybridsim_spark import InputError, RunError, graphframes_package
-from hybridsim_spark.cli.failures import explained
+from hybridsim_spark.app.failures import explained
 from hybridsim_spark.runtime.spark.session import memory_limit, with_retries
 from tests.command import DEMO, HYBRIDSIM, hybridsim, process, report, table
 

@@ -4,9 +4,10 @@ import pandas as pd
 import pyspark
 import pytest
 
+from scripts.servers.processes import SPARK, free_port, started, wait_until
+from scripts.servers.standalone import VARIABLES
 from tests.command import process, table
-from tests.deployment.conftest import free_port, started, wait_until
-from tests.deployment.test_standalone import SPARK, VARIABLES, python_without
+from tests.deployment.test_standalone import python_without
 
 CALLS = """
 import sys

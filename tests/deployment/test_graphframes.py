@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from hybridsim_spark import graphframes_package
+from scripts.servers.processes import jars
 from tests.command import HYBRIDSIM, process, save, table
-from tests.deployment.conftest import jars
 from tests.graphs import Graph, planted_graph
 
 CALLS = """

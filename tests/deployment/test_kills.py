@@ -6,8 +6,8 @@ import time
 import pytest
 
 from scripts.bench.generate import generate, write
+from scripts.servers.processes import started, wait_until
 from tests.command import DEMO, HYBRIDSIM, hybridsim, process, report, table
-from tests.deployment.conftest import started, wait_until
 
 
 @pytest.fixture(scope="module")

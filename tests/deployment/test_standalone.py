@@ -5,20 +5,16 @@ import re
 import sys
 import sysconfig
 import venv
-from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
-import pyspark
-import pytest
 
 from hybridsim_spark import hybrid_similarity
+from scripts.servers.processes import SPARK, started, wait_until
+from scripts.servers.standalone import VARIABLES
 from tests.command import ROOT, process, report, table
-from tests.deployment.conftest import free_port, started, wait_until
 from tests.graphs import rows_of
 
-SPARK = Path(pyspark.__file__).parent
-VARIABLES = {"SPARK_HOME": str(SPARK), "PYSPARK_DRIVER_PYTHON": sys.executable}
 LIBRARY_CALL = """
 import json, logging, sys
 from pyspark.sql import SparkSession
@@ -43,35 +39,11 @@ def python_without(folder, *packages):
     return str(folder / "bin/python")
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    """Return the master's URL, and the workers."""
-    folder, port = tmp_path_factory.mktemp("cluster"), free_port()
-    url = f"spark://127.0.0.1:{port}"
-
-    def daemon(name, kind, *arguments):
-        command = [SPARK / "bin/spark-class", f"org.apache.spark.deploy.{kind}", "--host", "127.0.0.1", *arguments]
-        return started(command, folder / name, SPARK_MASTER_OPTS="-Dspark.master.rest.enabled=false", **VARIABLES)
-
-    with ExitStack() as stack:
-        stack.enter_context(daemon("master", "master.Master", "--port", port, "--webui-port", free_port()))
-        wait_until(lambda: "elected leader" in (folder / "master").read_text())
-        sizes = ["--cores", 1, "--memory", "2g", "--work-dir"]
-        workers = [
-            stack.enter_context(
-                daemon(f"log{i}", "worker.Worker", *sizes, folder / f"work{i}", "--webui-port", free_port(), url)
-            )
-            for i in range(2)
-        ]
-        wait_until(lambda: (folder / "master").read_text().count("Registering worker") == 2)
-        yield url, workers
-
-
-def submit(url, folder, *flags):
+def submit(url, folder, *flags, script="similarity", settings=()):
     process(sys.executable, "scripts/build_archive.py", folder / "package.zip")
-    settings = [f"--conf={name}={value}" for name, value in SMALL.items()]
-    options = ["--master", url, *settings, "--py-files", folder / "package.zip"]
-    return [SPARK / "bin/spark-submit", *options, ROOT / "jobs/similarity.py", *flags]
+    small = [f"--conf={name}={value}" for name, value in SMALL.items()]
+    options = ["--master", url, *small, *settings, "--py-files", folder / "package.zip"]
+    return [SPARK / "bin/spark-submit", *options, ROOT / f"jobs/{script}.py", *flags]
 
 
 def kill_in_mid_task(worker):
@@ -81,7 +53,7 @@ def kill_in_mid_task(worker):
 
 
 def test_spark_submit_survives_the_loss_of_an_executor(cluster, flags, local_rows, tmp_path):
-    (url, workers), log, output = cluster, tmp_path / "log", tmp_path / "out"
+    (url, workers, _), log, output = cluster, tmp_path / "log", tmp_path / "out"
     python = python_without(tmp_path / "python", "hybridsim")
     process(python, "-c", "import hybridsim_spark", status=1, cwd=tmp_path)
     command = submit(url, tmp_path, *flags, "--output", output, "--verbose")
@@ -108,7 +80,7 @@ def test_a_library_call_ships_the_package(cluster, graph, local_rows, tmp_path):
 
 def test_a_search_in_a_library_call_survives_the_loss_of_an_executor(cluster, graph, tmp_path):
     """With no folder, the stored tables are the executors' to keep."""
-    (url, workers), log, search = cluster, tmp_path / "log", {"method": "lsh", "bands": 8, "target_recall": 0.8}
+    (url, workers, _), log, search = cluster, tmp_path / "log", {"method": "lsh", "bands": 8, "target_recall": 0.8}
     arguments = graph, tmp_path, json.dumps(SMALL | {"spark.master": url}), json.dumps(search)
 
     with started(

@@ -4,7 +4,6 @@ import os
 import signal
 import threading
 import time
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -88,7 +87,7 @@ def test_the_stored_tables_go_with_the_job_and_its_result_stays(runner):
 
     runner.close()
 
-    assert not runner.folder or not Path(runner.folder).exists()
+    assert not runner.folder or not runner.folder.exists()
     if runner.engine == "spark":
         runner.spark.catalog.clearCache()
     assert sorted((result.toPandas() if runner.engine == "spark" else result.to_pandas()).value) == [1, 2, 3]
@@ -118,7 +117,7 @@ def test_a_shuffle_leaves_no_files_and_holds_few_rows_at_a_time(embedded_runner)
 
     assert sum(sizes) == 800_000
     assert max(sizes) <= 2**20 / 8
-    assert not list(Path(embedded_runner.folder).iterdir())
+    assert not embedded_runner.folder.children()
 
 
 def test_a_task_has_one_blas_thread_and_the_caller_keeps_its_own(embedded_runner):

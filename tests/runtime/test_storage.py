@@ -20,7 +20,7 @@ def test_rows_come_back_in_the_order_asked_for(tmp_path_factory, parts, data):
     rows = [row for part in parts for row in part]
     chosen = np.array(data.draw(st.lists(st.integers(0, len(rows) - 1))), np.int32)
 
-    with Scope(str(tmp_path_factory.getbasetemp())).entered():
+    with Scope(tmp_path_factory.getbasetemp()).entered():
         table = StoredTable.of(Part.write(pa.RecordBatch.from_pylist(part, SCHEMA)) for part in parts)
 
         assert table.take(chosen).to_pylist() == [rows[i] for i in chosen]

@@ -15,6 +15,7 @@ from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.runtime.datasets import Columns, Dataset
 from hybridsim_spark.runtime.schemas import readable, spark_schema, with_spark_field
 
+MICROS = "yyyy-MM-dd HH:mm:ss.SSSSSS"
 ZONE: dict[str, Any] = {"timezone": "UTC"} if "timezone" in inspect.signature(to_arrow_type).parameters else {}
 
 
@@ -38,6 +39,12 @@ class SparkDataset(Dataset):
             reason = str(error).strip().splitlines()[0].partition("SQLSTATE")[0].strip()
             raise InputError(f"edge_where is no condition on the edge table: {reason}") from None
         return SparkDataset(frame)
+
+    def digest(self) -> str:
+        row = F.to_json(
+            F.struct(*map(_quoted, self.columns)), {"timestampFormat": MICROS, "timestampNTZFormat": MICROS}
+        )
+        return str((self.schema, self.frame.select(F.sum(F.xxhash64(row).cast("decimal(38)"))).first()))
 
     def head(self, rows: int) -> Any:
         return self.frame.limit(rows).toPandas()

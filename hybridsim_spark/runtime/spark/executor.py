@@ -1,16 +1,18 @@
 """What happens inside a task: Spark's batches become calls of a function, and its results become batches."""
 
+import os
 import pickle
+import shutil
 import sys
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from zipimport import zipimporter
 
 import numpy as np
@@ -20,6 +22,7 @@ from pyspark import TaskContext
 from hybridsim_spark.core.arrays import run_bounds
 from hybridsim_spark.core.arrow import Batches, lists
 from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.runtime.locations import Location
 from hybridsim_spark.runtime.schemas import conformed
 from hybridsim_spark.runtime.stages import sorted_by_key
 from hybridsim_spark.runtime.storage import Scope, parts_in
@@ -31,43 +34,80 @@ CHUNK_BYTES, RUN_ROWS = 16 * 1024, 512
 BATCH_BYTES, BATCH_ROWS = 4 * 2**20, 100_000
 
 
+class Storage(NamedTuple):
+    """Where a job's stored tables lie."""
+
+    folder: Location | None  # None: the files come and go through Spark
+    job: str
+    is_local: bool
+    dropped: Collection[str] = ()  # the names of parts whose copies may go
+
+    @contextmanager
+    def opened(self) -> Iterator[Scope]:
+        if self.folder and self.folder.local:
+            yield Scope(self.folder.local)
+        elif self.folder:
+            self._copies.mkdir(0o700, exist_ok=True)
+            for name in {path.name for path in self._copies.iterdir()}.intersection(self.dropped):
+                (self._copies / name).unlink(missing_ok=True)
+            yield Scope(self._copies, store=self.folder)
+        else:
+            with tempfile.TemporaryDirectory(prefix="hybridsim-", dir=_executor_folders()[0]) as scratch:
+                yield Scope(Path(scratch))
+
+    def delete_copies(self) -> None:
+        shutil.rmtree(self._copies, ignore_errors=True)
+
+    @property
+    def _copies(self) -> Path:
+        """The folder above an executor's own is the application's on that machine, so all its executors there share it.
+
+        YARN, a standalone worker and Kubernetes each clear it when the application ends.
+        """
+        return min(own if self.is_local else own.parent for own in _executor_folders()) / self.job
+
+
+def _executor_folders() -> list[Path]:
+    return list(map(Path, os.environ["SPARK_LOCAL_DIRS"].split(",")))
+
+
 @dataclass(frozen=True)
 class Body:
     """The function of a `mapInArrow` stage."""
 
     function: Callable[..., Any]
+    calling: Callable[..., Any]  # as in `Stage`
     items: Sequence[Any] | None  # None: call the function once, on the partition's batches
     given: pa.Schema | None  # of the partition's batches, or of any rows that are shuffled to an item
     output: Callable[[int, Any, bool], Batches]
-    folder: str | None  # None: the files come and go through Spark
+    storage: Storage
 
     def __call__(self, batches: Batches) -> Iterator[pa.RecordBatch]:
         _drop_archive_finders()
-        with ExitStack() as stack:
-            folder = self.folder or stack.enter_context(tempfile.TemporaryDirectory(prefix="hybridsim-"))
-            stack.enter_context(Scope(folder).entered())
-            for key, result in self._results(batches, Path(folder)):
-                yield from self.output(key, result, self.folder is None)
+        with self.storage.opened() as scope, scope.entered():
+            for key, result in self._results(batches, scope.folder):
+                yield from self.output(key, result, self.storage.folder is None)
 
     def _results(self, batches: Batches, folder: Path) -> Iterator[tuple[int, Any]]:
         if self.items is None:
             context, rows = TaskContext.get(), (conformed(batch, self.given) for batch in batches)
-            yield context.partitionId() if context else 0, self._call(rows)
+            key = context.partitionId() if context else 0
+            yield key, self._call(key, rows)
             deque(batches, 0)  # Spark reuses only a worker that has read all of its input
             return
         for key, pieces in groupby(_by_slot(batches), lambda piece: piece[0] // 2):
             if key == FILES:
                 _save(map(itemgetter(1), pieces), folder)
             elif self.given is None:
-                yield key, self._call(self.items[key])
+                yield key, self._call(key, self.items[key])
             else:
                 rows = (self._unpacked(batch) for slot, batch in pieces if slot % 2)
-                yield key, self._call(self.items[key], rows)
+                yield key, self._call(key, self.items[key], rows)
 
-    def _call(self, *arguments: Any) -> Any:
+    def _call(self, key: int, *arguments: Any) -> Any:
         """Bad input is a result like any other. Raised here, Spark would try again, and bury it in a trace."""
         try:
-            return self.function(*arguments)
+            return self.calling(key, self.function, *arguments)
         except InputError as error:
             if self.output is not as_result:
                 raise

@@ -17,6 +17,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from hybridsim_spark.core.errors import InputError, RunError
+from hybridsim_spark.runtime.spark.cluster import setting
 from hybridsim_spark.runtime.spark.site import is_local_master
 
 PACKAGE = Path(__file__).parents[2]
@@ -41,7 +42,7 @@ def context_of(spark: SparkSession) -> Any:
 
 def runs_locally(spark: SparkSession) -> bool:
     """Whether the tasks run in the driver's own JVM."""
-    return is_local_master(spark.conf.get("spark.master", "") or "")
+    return is_local_master(setting(spark, "spark.master"))
 
 
 @contextmanager

@@ -4,17 +4,24 @@ import re
 import traceback
 
 from hybridsim_spark.core.errors import InputError, RunError
+from hybridsim_spark.runtime.locations import DENIED
 
+NO_ROOM = r"No space left on device|Disk quota exceeded|QuotaExceeded|File too large|StorageFull|InsufficientStorage"
 # A pattern in the trace, the kind of error that it shows, and the cause with its remedy.
 CAUSES = (
     (
-        r"No space left on device|Disk quota exceeded|DSQuotaExceeded|File too large",
+        NO_ROOM,
         RunError,
         "A disk is full. Free some space, or use another for the output, --work-dir and, on Spark, spark.local.dir",
     ),
     (
-        r"Read-only file system|Not a directory|Permission denied"
-        r"|Mkdirs failed|ParentNotDirectory|AccessDenied|AccessControlException",
+        r"InvalidAccessKeyId|INVALID_ACCESS_KEY_ID|SignatureDoesNotMatch|SIGNATURE_DOES_NOT_MATCH|ExpiredToken"
+        r"|NoAuthWithAWS",
+        InputError,
+        "The store refuses the credentials. Check them, and that they have not expired",
+    ),
+    (
+        rf"{DENIED}|Read-only file system|Not a directory|Mkdirs failed|ParentNotDirectory",
         InputError,
         "A path cannot be read or written. Check its permissions, or use another",
     ),
@@ -53,6 +60,14 @@ def explained(error: Exception) -> InputError | RunError | None:
     if causes := re.findall(r"^(?:Caused by)?: ([a-z][\w.$]+(?:Exception|Error)\b.*)", trace, re.MULTILINE):
         return RunError(f"Spark failed: {causes[-1][:500]}. --verbose shows the trace.")
     return None
+
+
+def may_pass(error: BaseException) -> bool:
+    """Whether a failure is one of the cluster or the network, after which the same command may simply go on."""
+    if not isinstance(error, Exception) or isinstance(error, InputError | RunError):
+        return False
+    full = re.search(NO_ROOM, "".join(traceback.format_exception(error)))
+    return not full and not isinstance(explained(error), InputError)
 
 
 def _message(line: str) -> str:
