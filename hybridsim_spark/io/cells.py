@@ -3,7 +3,6 @@
 import ast
 import csv
 import json
-import logging
 import re
 import warnings
 from contextlib import suppress
@@ -13,8 +12,6 @@ import duckdb
 
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.io.records import MARKS
-
-log = logging.getLogger(__name__)
 
 
 def _number(point: str, group: str) -> str:
@@ -68,6 +65,8 @@ class TextColumn:
     def __init__(self, db: duckdb.DuckDBPyConnection, column: str, title: str, file: str) -> None:
         self.db, self.column, self.place = db, column, f'In the column "{title}" of {file}'
         self.value = f"if(strlen({column}) < 5 and lower({column}) in {MARKS_SQL.lower()}, null, {column})"
+        self.answers: list[bool] = []  # to each question of whether some cell is so
+        self.warnings: list[str] = []
 
     def typed(self, role: Role, written: set[str]) -> str:
         """`written` has the JSON types of the cells or, for CSV, the delimiter and the column's `quoting`."""
@@ -103,7 +102,9 @@ class TextColumn:
         text = f"nullif({self.column}, '\\N')"
         marks = self.db.sql(f"select {text} from cells where {self.value} is null and {text} != '' limit 1")
         for (mark,) in marks.fetchall() if warn else ():
-            log.warning('%s, "%s" is read as text. If it means missing, leave those cells empty.', self.place, mark)
+            self.warnings.append(
+                f'{self.place}, "{mark}" is read as text. If it means missing, leave those cells empty.'
+            )
         return text
 
     def _content(self, codes: bool, semicolons: bool) -> str | None:
@@ -205,7 +206,9 @@ class TextColumn:
     def _example(self, condition: str) -> str | None:
         """The first filled cell that meets a condition."""
         query = f"select {self.column} from cells where {self.value} is not null and ({condition}) limit 1"
-        return next((row[0][:60] for row in self.db.execute(query).fetchall()), None)
+        found = next((row[0][:60] for row in self.db.execute(query).fetchall()), None)
+        self.answers.append(found is not None)
+        return found
 
     def _refuse(self, cell: str | None, reason: str) -> NoReturn:
         raise InputError(f"{self.place}, {cell!r} {reason}.")

@@ -43,12 +43,21 @@ def read_columnar(runner: Runner, listing: Listing, wanted: Wanted) -> Dataset:
     # Hadoop's checksums cannot name a file with a colon.
     if as_stored and not any(":" in file.name for file in files) and (table := in_place(schema)):
         return table
-    portable, tasks = runner.reach(files[0]) is not None, []
+    return _converted(runner, footers, schema, partitions)
+
+
+def read_parquet_files(runner: Runner, files: Sequence[Location], schema: pa.Schema, partitions: pa.Table) -> Dataset:
+    """In a known schema. `partitions` has a row for each file, of the columns that it does not store."""
+    return _converted(runner, concurrently(_parquet_footer, files), schema, partitions)
+
+
+def _converted(runner: Runner, footers: Sequence["_Footer"], schema: pa.Schema, partitions: pa.Table) -> Dataset:
+    portable, tasks = runner.reach(footers[0].file) is not None, []
     for index, footer in enumerate(footers):
         own = footer._replace(file=footer.file.without_java()) if portable else footer
         pieces = range(footer.pieces)
         for piece in [[one] for one in pieces] if portable else [pieces]:  # the driver copies a file to read it
-            tasks.append(Task(partial(_batches, own, piece, schema, partitions[index : index + 1])))
+            tasks.append(Task(partial(_batches, own, piece, schema, partitions.slice(index, 1))))
     return runner.open(ArrowDataset(schema, tasks, portable))
 
 

@@ -36,7 +36,7 @@ class Lease:
     def acquire(self) -> list[Location]:
         """Claim the output, or raise if a live run has it. Return the folders of dead runs, which are now shut out."""
         self._show_life(self.folder / "pulse")
-        (self.folder / "claim").write(f"{os.getpid()} {_machine()}")
+        (self.folder / "claim").write("")
         others = [
             child for child in self.output.children() if child.name.startswith(PREFIX) and child.name != self.name
         ]
@@ -64,7 +64,8 @@ class Lease:
             tidy(self.folder)
 
     def _show_life(self, pulse: Location) -> None:
-        pulse.write("0")
+        owner = f"{os.getpid()} {_machine()}"
+        pulse.write(owner)
         if pulse.local:
             with suppress(OSError):  # some mounts have no locks
                 fcntl.flock(self._held.enter_context(pulse.local.open("r+")), fcntl.LOCK_EX)
@@ -73,7 +74,7 @@ class Lease:
         def beat() -> None:
             while not stop.wait(BEAT_SECONDS):
                 with suppress(Exception):  # the next beat may get through
-                    pulse.write(str(time.time_ns()))
+                    pulse.write(f"{owner}\n{time.time_ns()}")
 
         thread = threading.Thread(target=beat, daemon=True)
         thread.start()
@@ -86,12 +87,11 @@ def _alive(folder: Location, after: float = 0.0) -> bool:
     pulse = folder / "pulse"
     if pulse.local and _locked(pulse.local):
         return True
-    if _has_exited(folder / "claim", locks=bool(pulse.local)):
-        return False
     first, deadline = _reading(pulse), time.monotonic() + DEAD_SECONDS
-    if first is not None:
-        log.info("Another run has been writing here. Waiting up to %d s for a sign that it still is.", DEAD_SECONDS)
-    while first is not None and time.monotonic() < deadline:
+    if first is None or _has_exited(first.decode(errors="replace").partition("\n")[0], locks=bool(pulse.local)):
+        return False
+    log.info("Another run has been writing here. Waiting up to %d s for a sign that it still is.", DEAD_SECONDS)
+    while time.monotonic() < deadline:
         time.sleep(BEAT_SECONDS / 3)
         if _reading(pulse) not in (first, None):
             return True
@@ -109,8 +109,8 @@ def _locked(path: Path) -> bool:
     return False
 
 
-def _has_exited(claim: Location, *, locks: bool) -> bool:
-    process, _, machine = (_reading(claim) or b"").decode(errors="replace").partition(" ")
+def _has_exited(owner: str, *, locks: bool) -> bool:
+    process, _, machine = owner.partition(" ")
     if machine != _machine() or not process.isdecimal():
         return False
     try:

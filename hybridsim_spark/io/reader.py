@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -14,14 +13,12 @@ from hybridsim_spark.core.arrow import Batches, is_text
 from hybridsim_spark.core.columns import plain
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.io.columnar import read_columnar
-from hybridsim_spark.io.decoding import decompressed
 from hybridsim_spark.io.listing import Listing, matches
 from hybridsim_spark.io.memory import MemoryTable
 from hybridsim_spark.io.records import Wanted
 from hybridsim_spark.runtime.datasets import Dataset
 from hybridsim_spark.runtime.locations import Location
 from hybridsim_spark.runtime.runner import Runner
-from hybridsim_spark.runtime.schemas import readable_schema
 
 CATALOG = "table:"
 # As Spark's own readers word it.
@@ -81,33 +78,15 @@ class Reader:
             ) from None
 
     def _delta(self, listing: Listing, wanted: Wanted) -> Dataset:
-        """Through Delta Lake's Rust library, which needs no JAR."""
-        from deltalake import DeltaTable
-        from deltalake.exceptions import DeltaError
+        from hybridsim_spark.io.delta import read_delta  # which loads deltalake
 
-        from hybridsim_spark.io.delta import unreadable
-
-        try:
-            with self.runner.scratch() as folder:
-                table = DeltaTable(listing.roots[0].fetch(Path(folder)))
-                names = wanted.used_in([field.name for field in table.schema().fields], listing.title)
-                batches = pa.RecordBatchReader.from_stream(table.scan(columns=names))
-                return self.runner.load(batches, readable_schema(batches.schema))
-        except (DeltaError, pa.ArrowException) as error:
-            raise unreadable(listing.title, error) from None
+        return read_delta(self.runner, listing, wanted)
 
     def _text(self, listing: Listing, wanted: Wanted, typed: dict[str, bool], ids: Dataset | None) -> Dataset:
-        from hybridsim_spark.io.textfiles import TextTable  # DuckDB is loaded only for text
+        from hybridsim_spark.io.splits import TextInput  # DuckDB is loaded only for text
 
         known = cache(partial(self._vertices_among, ids)) if ids else None
-        with (
-            self.runner.scratch() as folder,
-            TextTable(Path(folder), listing.title, wanted, self.encoding, known) as table,
-        ):
-            for file in listing.files:
-                table.add(decompressed(file, Path(folder)), str(file), listing.format)
-            batches = table.batches(typed)
-            return self.runner.load(batches, readable_schema(batches.schema))
+        return TextInput(listing.title, listing.format, wanted, typed, self.encoding).read(self.runner, listing, known)
 
     def _vertices_among(self, ids: Dataset, words: frozenset[str]) -> set[str]:
         texts = is_text(ids.schema.types[0])

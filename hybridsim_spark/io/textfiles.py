@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from itertools import islice
 from pathlib import Path
-from typing import Any, NoReturn, TextIO
+from typing import Any, NamedTuple, NoReturn, TextIO
 
 import duckdb
 import pyarrow as pa
@@ -34,27 +34,47 @@ TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 END = "\x03end"
 
 
+class Heading(NamedTuple):
+    """What a delimited file's first lines tell."""
+
+    layout: TextLayout
+    quoting: dict[int, str]
+
+    @classmethod
+    def of(cls, text: TextIO, file: str, wanted: Wanted, known: Known | None) -> "Heading":
+        head = list(islice(iter(text.readline, ""), HEAD_LINES))
+        layout = TextLayout.of(head, file, wanted, known)
+        return cls(layout, layout.quoting(head))
+
+
 class TextTable(AbstractContextManager["TextTable"]):
     """The wanted cells of some files, as the text columns c0, c1, ... of the DuckDB table `cells`."""
 
-    def __init__(self, folder: Path, title: str, wanted: Wanted, encoding: str, known: Known | None) -> None:
+    def __init__(
+        self, folder: Path, title: str, wanted: Wanted, encoding: str, known: Known | None, threads: int = MOST_THREADS
+    ) -> None:
         """`folder` is for temporary files."""
         self.title, self.wanted, self.encoding, self.known = title, wanted, encoding, known
         self._copy = folder / "utf-8"
-        threads = min(MOST_THREADS, os.cpu_count() or 1)
+        threads = min(threads, os.cpu_count() or 1)
         self._db = duckdb.connect(config={"memory_limit": MEMORY, "threads": threads, "temp_directory": f"{folder}/db"})
         self._db.execute("set enable_progress_bar = false; create table cells (is_end boolean)")
         self._columns: dict[str, str] = {}
         self._written: dict[str, set[str]] = {}  # how the files write each column
         self._json_keys: dict[str, str] = {}
+        self._escapes: set[str] = set()
+        self.findings: list[
+            Any
+        ] = []  # all that decided the values. Rows that agree in it would be read alike together.
+        self.warnings: list[str] = []
         for name in wanted.names:
             self._column(name)
 
     def __exit__(self, *error: object) -> None:
         self._db.close()
 
-    def add(self, path: Path, file: str, format: str) -> None:
-        """Read one file, which is called `file` in messages."""
+    def add(self, path: Path, file: str, format: str, heading: Heading | None = None) -> None:
+        """Read one file, which is called `file` in messages. A split of a delimited one comes with its `heading`."""
         sheet = format == "spreadsheet"
         with sheet_as_csv(path, file, self.wanted) if sheet else decoded(path, file, self.encoding) as text:
             start = text.read(1000)
@@ -64,10 +84,10 @@ class TextTable(AbstractContextManager["TextTable"]):
                     return
                 raise InputError(nothing_in(file))
             text.seek(0)
-            if format == "JSON" or JSON_START.match(start):
+            if not heading and (format == "JSON" or JSON_START.match(start)):
                 self._add_json(text, file)
             else:
-                self._add_delimited(text, file)
+                self._add_delimited(text, file, heading or Heading.of(text, file, self.wanted, self.known))
 
     def batches(self, typed: dict[str, bool]) -> pa.RecordBatchReader:
         """Give the columns their types, and their users' names."""
@@ -79,20 +99,21 @@ class TextTable(AbstractContextManager["TextTable"]):
         for name, codes in typed.items():
             roles[name] = "amount" if self.wanted.kind != "vertices" else "codes" if codes else "content"
         roles |= dict.fromkeys(self.wanted.keys, "id")
-        values = [
-            TextColumn(self._db, column, name, self.title).typed(roles.get(name, "condition"), self._written[column])
-            for name, column in self._columns.items()
-        ]
+        values = []
+        for name, column in self._columns.items():
+            cells = TextColumn(self._db, column, name, self.title)
+            values.append(cells.typed(roles.get(name, "condition"), self._written[column]))
+            self.findings.append((name, values[-1], cells.answers, self._written[column], self._escapes))
+            self.warnings += cells.warnings
         lengths = " + ".join(f"coalesce(avg(strlen({column})), 0)" for column in self._columns.values())
         rows = int(self._one(f"select {BATCH_BYTES} / (16 + {lengths}) from cells")) + 1
         batches = self._db.sql(f"select {', '.join(values)} from cells").to_arrow_reader(rows)
         schema = pa.schema(zip(self._columns, batches.schema.types, strict=True))
         return pa.RecordBatchReader.from_batches(schema, (batch.rename_columns(schema.names) for batch in batches))
 
-    def _add_delimited(self, text: TextIO, file: str) -> None:
-        head = list(islice(iter(text.readline, ""), HEAD_LINES))
-        layout = TextLayout.of(head, file, self.wanted, self.known)
-        places, quoting = layout.places(file, self.wanted), layout.quoting(head)
+    def _add_delimited(self, text: TextIO, file: str, heading: Heading) -> None:
+        layout, quoting = heading
+        places = layout.places(file, self.wanted)
         quoted = quoting.keys() & places.values()
         for name, place in places.items():
             self._written[self._column(name)] |= {quoting.get(place, "BARE"), layout.delimiter}
@@ -111,6 +132,7 @@ class TextTable(AbstractContextManager["TextTable"]):
         fault = self._parse(layout, places, quoted, '"')
         if fault and (not backslashes or self._parse(layout, places, quoted, "\\")):
             self._refuse_row(file, layout, *fault)
+        self._escapes.add("\\" if fault else '"')
         last = self.wanted.kind == "vertices" and self._one("select arg_max(c0, rowid) from cells")
         if last and TOTAL.fullmatch(last):
             raise InputError(

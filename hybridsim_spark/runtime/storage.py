@@ -4,7 +4,7 @@ import fcntl
 import tempfile
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -44,8 +44,8 @@ class Scope:
             with path.with_suffix(".lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 if not path.exists():
-                    with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
-                        (self.store / part.name).fetch(Path(scratch)).rename(path)
+                    with tempfile.TemporaryDirectory(dir=self.folder) as folder:
+                        (self.store / part.name).fetch(Path(folder)).rename(path)
         return path
 
     def fetch_all(self, parts: Iterable["Part"]) -> None:
@@ -86,14 +86,13 @@ class Part:
 
     def adopt(self, source: Location | pa.Buffer) -> "Part":
         """Make a file of another job, or its bytes, this one's own."""
-        scope = _scope.get()
-        with tempfile.TemporaryDirectory(dir=scope.folder) as scratch:
-            draft = Path(scratch, self.name)
+        with scratch() as folder:
+            draft = Path(folder, self.name)
             if isinstance(source, Location):
-                LocalPath(draft).upload(source.fetch(Path(scratch)))
+                LocalPath(draft).upload(source.fetch(Path(folder)))
             else:
                 draft.write_bytes(source)
-            return self._stored(draft.replace(scope.folder / self.name))
+            return self._stored(draft.replace(_scope.get().folder / self.name))
 
     @property
     def path(self) -> Path:
@@ -227,6 +226,11 @@ def current_store() -> Location:
     """The job's folder, as the running task reaches it."""
     scope = _scope.get()
     return scope.store or LocalPath(scope.folder)
+
+
+def scratch() -> AbstractContextManager[str]:
+    """A temporary folder for the running task."""
+    return tempfile.TemporaryDirectory(dir=_scope.get().folder)
 
 
 def _digest(file: Path) -> int:

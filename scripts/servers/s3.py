@@ -96,7 +96,7 @@ def s3(folder: Path) -> Iterator[S3]:
 
 def _serve(port: int, folder: Path) -> None:
     from moto.server import create_backend_app
-    from werkzeug.serving import run_simple
+    from werkzeug.serving import WSGIRequestHandler, run_simple
 
     moto, sent = create_backend_app("s3"), (folder / "sent").open("a", buffering=1)
 
@@ -112,7 +112,11 @@ def _serve(port: int, folder: Path) -> None:
             sent.write(json.dumps([path, len(body)]) + "\n")
         return [body]
 
-    run_simple("127.0.0.1", port, answer, threaded=True)
+    class Handler(WSGIRequestHandler):
+        def handle_expect_100(self) -> bool:
+            return True  # Werkzeug answers it too, and Hadoop's client takes a second answer for the last
+
+    run_simple("127.0.0.1", port, answer, threaded=True, request_handler=Handler)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """A graph, its right rows, and the servers that several files share."""
 
-
 import pytest
 
 from scripts.bench.generate import generate, write

@@ -29,7 +29,7 @@ print(json.dumps([degrees, [row.cluster for row in communities.collect()]]))
 
 @pytest.fixture(scope="module")
 def graphframes():
-    return jars(graphframes_package(), graphframes_package().replace("graphframes-", "graphframes-graphx-"))
+    return ",".join(jars(graphframes_package(), graphframes_package().replace("graphframes-", "graphframes-graphx-")))
 
 
 def test_a_graphframe_goes_in_and_one_comes_out(graphframes, tmp_path):

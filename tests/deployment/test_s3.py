@@ -1,7 +1,6 @@
 """A standalone cluster whose storage is S3."""
 
 import json
-import shutil
 import sys
 
 import pandas as pd
@@ -14,7 +13,7 @@ from scripts.servers.processes import started, wait_until
 from scripts.servers.s3 import BUCKET, KEY, OFFLINE, SECRET, s3
 from scripts.servers.standalone import VARIABLES
 from tests.command import HYBRIDSIM, process, report, table
-from tests.deployment.test_standalone import kill_in_mid_task, submit
+from tests.deployment.test_standalone import lose_an_executor, submit
 
 SHELL = VARIABLES | OFFLINE | {"PYSPARK_PYTHON": sys.executable}
 LAKE = f"s3a://{BUCKET}"
@@ -85,9 +84,7 @@ def test_a_killed_run_resumes_and_then_outlives_an_executor_and_its_files(job, c
 
     with started(command, log, **SHELL) as retry:
         wait_until(lambda: "combined: " in log.read_text() or retry.poll() is not None)
-        kill_in_mid_task(cluster.workers[0])
-        for folder in cluster.local_dirs[0].glob("*/*/*"):
-            shutil.rmtree(folder, ignore_errors=True)
+        lose_an_executor(cluster)
         assert retry.wait(600) == 0, log.read_text()
 
     output = store.download("killed", tmp_path)

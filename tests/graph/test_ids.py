@@ -1,7 +1,9 @@
 """A value names the same vertex whatever its type, in a table and as a Python value."""
 
 from decimal import Decimal
+from functools import partial
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -11,6 +13,9 @@ from hybridsim_spark import InputError
 from hybridsim_spark.core.settings import Settings
 from hybridsim_spark.graph.joining import join_ids
 from hybridsim_spark.graph.numbering import number_vertices
+from hybridsim_spark.runtime.datasets import ArrowDataset, Task
+from hybridsim_spark.runtime.embedded import EmbeddedRunner
+from hybridsim_spark.runtime.storage import Scope
 from tests.graphs import dataset, embedded, in_a_task
 
 # Each way to hold a whole number: its type, the bits that it has room for, and the value.
@@ -84,3 +89,22 @@ def test_a_number_names_the_one_text_that_spells_it(ids, place):
 def test_a_list_is_no_id():
     with pytest.raises(InputError, match="Ids must be integers or text"):
         named(pa.array([7]), pa.array([[7]]))
+
+
+@pytest.mark.parametrize("kind", [pa.int64(), pa.string(), pa.decimal128(20, 0)])
+def test_ids_that_several_tasks_sort_are_numbered_in_order(kind, monkeypatch):
+    monkeypatch.setattr("hybridsim_spark.graph.numbering.SORTED_IDS", 70)
+    ids = pa.array(np.random.default_rng(0).permutation(500)).cast(kind)
+
+    def numbered(ids):
+        batches = pa.table({"id": ids}).to_batches(200)
+        table = ArrowDataset(batches[0].schema, [Task(partial(list, [batch])) for batch in batches])
+        return number_vertices(table, "id", [], runner).order
+
+    with EmbeddedRunner(2**20) as runner, Scope(runner.folder.path).entered():
+        order = numbered(ids)
+
+        assert len(order.parts) == 8
+        assert order.slice(range(500))["id"] == ids.sort() == ids.take(order.column("place"))
+        with pytest.raises(InputError, match='"7" is in 2 rows'):
+            numbered(pa.concat_arrays([ids, pa.array([7]).cast(kind)]))

@@ -80,6 +80,8 @@ def test_threads_share_an_index_that_has_been_deleted(folder, tmp_path):
     asked = [(ITEM | {"text": f"w{i} new{i}"}, [1000 + 10 * i]) for i in range(16)]
     wanted = [Index(folder).query(*arguments) for arguments in asked]
     index = Index(shutil.copytree(folder, tmp_path / "copy"))
+    for file in (tmp_path / "copy").rglob("*.arrow"):
+        file.write_bytes(b"")  # a mapped file that NFS has lost is just as unreadable
     shutil.rmtree(tmp_path / "copy")
 
     with ThreadPoolExecutor(8) as pool:

@@ -1,5 +1,7 @@
+import errno
 import itertools
 import json
+import os
 import shutil
 
 import pytest
@@ -158,10 +160,13 @@ def test_a_strangers_file_of_the_same_name_stays(output, tmp_path, name):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
-@pytest.mark.parametrize("locks", [True, False], ids=["local disk", "no locks"])
-def test_a_second_run_is_refused_while_the_first_lives(output, tmp_path, monkeypatch, locks):
+@pytest.mark.parametrize("place", ["local disk", "object store", "another machine's mount"])
+def test_a_second_run_is_refused_while_the_first_lives(output, tmp_path, monkeypatch, place):
     monkeypatch.setattr(lease, "BEAT_SECONDS", 0.1)
-    if not locks:
+    if place == "another machine's mount":
+        monkeypatch.setattr("fcntl.flock", lambda *_: None)
+        monkeypatch.setattr("socket.gethostname", map(str, itertools.count()).__next__)
+    if place == "object store":
         monkeypatch.setattr(LocalPath, "local", property(lambda _: None, lambda *_: None))
         monkeypatch.setattr(LocalPath, "move_to", copy_and_delete)
 
@@ -184,3 +189,23 @@ def test_a_run_that_was_taken_for_dead_publishes_nothing(output, tmp_path, monke
             stalled.publish({})
 
     assert contents(tmp_path) == reported(tmp_path) == NEW
+
+
+def test_files_that_nfs_keeps_for_a_reader_stop_no_run(output, tmp_path, monkeypatch):
+    publish(output(), OLD)
+    (tmp_path / "combined/.nfs0001").write_text("open")
+    unlink = os.unlink
+
+    def busy(path, **where):
+        if ".nfs" in str(path):
+            raise OSError(errno.EBUSY, "Device or resource busy")
+        unlink(path, **where)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "unlink", busy)
+        publish(output(overwrite=True), NEW)
+        publish(output(overwrite=True), OLD)
+        assert contents(tmp_path) == reported(tmp_path) == OLD
+    publish(output(overwrite=True), NEW)
+
+    assert not list(tmp_path.glob("_*"))

@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +13,11 @@ from threadpoolctl import threadpool_info
 
 from hybridsim_spark import InputError, hybrid_similarity
 from hybridsim_spark.runtime.embedded import EmbeddedRunner
+from hybridsim_spark.runtime.spark.cluster import cores_for
+from hybridsim_spark.runtime.spark.datasets import SparkDataset
 from hybridsim_spark.runtime.spark.runner import SparkRunner
 from hybridsim_spark.runtime.stages import OwnBlock
-from hybridsim_spark.runtime.storage import Part, StoredTable
+from hybridsim_spark.runtime.storage import Part, StoredTable, current_store
 from tests.graphs import table_of, token_graph
 
 VALUES = pa.schema({"value": pa.int64()})
@@ -155,3 +158,51 @@ def test_ctrl_c_stops_a_call_and_its_threads_and_removes_its_files(tmp_path):
         hybrid_similarity(*graph.frames(), content="x", measure=endless, work_dir=tmp_path, engine="embedded")
 
     assert not list(tmp_path.iterdir())
+
+
+def test_each_task_has_a_partition_of_its_own_where_spark_can_only_hash(spark, monkeypatch):
+    def partition(item, batches):
+        from pyspark import TaskContext
+
+        return TaskContext.get().partitionId()
+
+    for kind in type(spark.range(0)).__mro__:
+        if "repartitionById" in vars(kind):
+            monkeypatch.delattr(kind, "repartitionById")
+    with SparkRunner(spark) as runner:
+        nothing = runner.shuffle("nothing", lambda _: [], [None], VALUES)
+        assert runner.map("look", partition, range(7), rows=[nothing]) == list(range(7))
+
+
+@pytest.mark.parametrize(
+    ("settings", "seconds", "cores"),
+    [
+        ({}, 1e4, 4),
+        ({"executor.instances": "3"}, 0, 12),
+        ({"dynamicAllocation.enabled": "true"}, 1, 4),
+        ({"dynamicAllocation.enabled": "true"}, 1e4, 1000),
+        ({"dynamicAllocation.enabled": "true", "dynamicAllocation.maxExecutors": "5"}, 1e4, 20),
+    ],
+)
+def test_stages_are_cut_for_the_cores_that_the_work_can_get(settings, seconds, cores):
+    given = {f"spark.{name}": value for name, value in (settings | {"executor.cores": "4"}).items()}
+
+    assert cores_for(SimpleNamespace(conf=given), 4, seconds) == cores
+
+
+def test_a_spark_that_tells_no_settings_and_keeps_scratch_files_in_its_own_folders(spark, monkeypatch):
+    get = type(spark.conf).get
+
+    def guarded(conf, name, *default):
+        if name.startswith(("spark.master", "spark.sql.auto", "spark.executor", "spark.dynamic")):
+            raise RuntimeError("CONFIG_NOT_AVAILABLE")
+        return get(conf, name, *default)
+
+    monkeypatch.setattr(type(spark.conf), "get", guarded)
+    with SparkRunner(spark) as runner:
+        ids = StoredTable.of([runner.call("store", lambda: Part.write(pa.record_batch({"id": [5, 6]})))])
+        joined = runner.join(SparkDataset(spark.range(6, 8)), {"number": "id"}, ids, pa.int64())
+        folder, own = runner.call("look", lambda: (str(current_store()), os.environ["SPARK_LOCAL_DIRS"]))
+
+        assert sorted(joined.frame.collect()) == [(6, 1), (7, None)]
+        assert folder.startswith(own)
