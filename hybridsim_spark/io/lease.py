@@ -132,8 +132,8 @@ def tidy(folder: Location) -> None:
     """Delete a run's own files. NFS keeps a file that some reader has open, which a later run then deletes."""
     try:
         folder.delete()
-    except OSError as error:
-        log.warning("%s could not all be deleted (%s). The next run tries again.", folder, error)
+    except Exception as error:  # Java's are no OSErrors
+        log.warning("%s could not all be deleted (%.200s). The next run tries again.", folder, error)
 
 
 def _reading(pulse: Location) -> bytes | None:

@@ -34,7 +34,7 @@ class StorePath(Location):
 
     @classmethod
     def of(cls, url: str, options: Mapping[str, Any]) -> "StorePath":
-        """`options` are those of Arrow's `S3FileSystem`, or the settings of an HDFS client."""
+        """`options` are those of Arrow's `S3FileSystem`, or the settings of an HDFS client and its `user`."""
         scheme, _, rest = url.partition("://")
         authority, _, path = rest.partition("/")
         return cls(Connection(scheme, authority, tuple(options.items())), PurePosixPath("/", path))
@@ -125,7 +125,7 @@ def _opened(connection: Connection) -> Any:
 
     options = dict(connection.options)
     if connection.scheme in HDFS_SCHEMES:
-        return fs.PyFileSystem(fs.FSSpecHandler(_hdfs(connection.scheme, connection.authority, options)))
+        return fs.PyFileSystem(fs.FSSpecHandler(_hdfs(connection.scheme, connection.authority, **options)))
     if not options["region"]:
         elsewhere = "amazonaws.com" not in (options["endpoint_override"] or "amazonaws.com")
         options["region"] = "us-east-1" if elsewhere else fs.resolve_s3_region(connection.authority)
@@ -133,9 +133,12 @@ def _opened(connection: Connection) -> Any:
     return fs.S3FileSystem(**options, retry_strategy=fs.AwsStandardS3RetryStrategy(S3_TRIES), allow_delayed_open=True)
 
 
-def _hdfs(scheme: str, authority: str, settings: Mapping[str, Any]) -> Any:
+def _hdfs(scheme: str, authority: str, user: str | None = None, **settings: Any) -> Any:
     """Arrow's own client would need Hadoop's native library, and start a JVM in each Python worker."""
     from hdfs_native.fsspec import BaseFileSystem
+
+    if user:  # without Kerberos, the client would act as the system's user, which on YARN is the node manager's
+        os.environ["HADOOP_USER_NAME"] = user
 
     class PlainPaths(BaseFileSystem):
         protocol = scheme

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 from xml.sax.saxutils import escape
 
-from scripts.servers.processes import SPARK, free_port, hadoop_version, jars, started, wait_until
+import psutil
+
+from scripts.servers.processes import SPARK, free_port, hadoop_version, jars, kill, started, wait_until
 
 USER = "alice"  # who is no superuser, and owns only her home
 LIBRARIES = (
@@ -64,7 +66,12 @@ def hadoop(folder: Path) -> Iterator[Hadoop]:
     with started(command, log) as server:
         wait_until(lambda: "The cluster is up." in log.read_text() or server.poll() is not None)
         assert server.poll() is None, log.read_text()
-        yield found
+        try:
+            yield found
+        finally:
+            for file in found.local_dirs.glob("nmPrivate/*/*/*.pid"):  # a running container is no child of the server
+                with suppress(psutil.NoSuchProcess, FileNotFoundError):
+                    kill(psutil.Process(int(file.read_text())))
 
 
 def _write_site(file: Path, settings: dict[str, object]) -> None:

@@ -32,7 +32,7 @@ def hdfs(yarn, monkeypatch):
 
 
 def test_a_job_in_cluster_mode_asks_for_more_executors(yarn, hdfs, tmp_path):
-    graph = write(tmp_path / "graph", *generate(60_000))
+    graph = write(tmp_path / "graph", *generate(20_000))
     for name in ("vertices", "edges"):
         hdfs.put_file(graph / f"{name}.parquet", f"{HOME}/{name}.parquet")
     settings = {

@@ -79,7 +79,8 @@ class _FileSystem:
         """For a `StorePath` to the same place."""
         scheme = self.client.getScheme()
         if scheme in HDFS_SCHEMES:
-            return matching(self.settings, HDFS_SETTINGS)
+            user = self.jvm.org.apache.hadoop.security.UserGroupInformation.getCurrentUser().getShortUserName()
+            return matching(self.settings, HDFS_SETTINGS) | {"user": user}
         if scheme not in S3_SCHEMES:
             raise OSError(f"it has no client for {scheme}")
         if any(self._s3_setting(name) not in (None, "false") for name in S3_ENCRYPTION):
