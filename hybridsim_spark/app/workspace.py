@@ -87,7 +87,7 @@ def workspace(command: str, settings: CommandSettings, outputs: Sequence[str], s
             heading = {
                 "engine": runner.engine,
                 "stored_tables": "carried" if not runner.folder else "mapped" if runner.folder.local else "copied",
-                "resumed_stages": runner.restored_stages,
+                "resumed_stages": runner.checkpoints.restored if runner.checkpoints else 0,
                 "settings": secrets.scrub_all(described),
                 "versions": versions | {"numpy": np.__version__, "numba": numba.__version__},
                 "seconds": runner.seconds | {"total": round(time.perf_counter() - started, 3)},

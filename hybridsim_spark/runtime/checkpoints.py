@@ -10,11 +10,12 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -27,6 +28,8 @@ from hybridsim_spark.runtime.stages import Stage, keyed
 from hybridsim_spark.runtime.storage import Part, current_store, parts_in
 
 log = logging.getLogger(__name__)
+
+R = TypeVar("R")
 
 LONG_TASK_SECONDS = 0.25  # a shorter task is as quickly done again
 KEPT_BYTES = 32 * 2**20  # of a shuffle's rows, in one part
@@ -48,7 +51,6 @@ class Checkpoints:
     identity: str
     restored: int = 0  # stages
     _results: dict[str, bytes] = field(default_factory=dict)
-    _live: set[Part] = field(default_factory=set)
     _gone: set[Part] = field(default_factory=set)  # that an earlier try has dropped, and this one has not yet
     _entries: int = 0
     _closed: bool = False
@@ -57,38 +59,38 @@ class Checkpoints:
 
     def load(self) -> set[Part]:
         """Take in the log, up to any entry that is missing, damaged or another job's. Return the parts it needs."""
+        live: set[Part] = set()
         for number in count():
             entry = _read(self._entry(number))
             if not isinstance(entry, _Entry) or entry.identity != self.identity:
                 break
             self._results[entry.key] = entry.results
-            self._live = (self._live | entry.written) - entry.dropped
+            live |= entry.written
             self._gone |= entry.dropped
             self._entries += 1
-        return self._live - self._gone
+        return live - self._gone
 
-    def key(self, thread: str, name: str, shape: Any = ()) -> str:
-        """For the next stage of that name in a thread of the driver. It is the same in every try."""
-        with self._lock:
-            self._met[thread, name] += 1
-            described = repr((self.identity, thread, name, self._met[thread, name], shape))
-        return hashlib.sha256(described.encode()).hexdigest()[:32]
+    def keyed(self, stage: Stage) -> Stage:
+        return replace(stage, key=self._key(stage.name, _shape(stage)))
 
-    def results(self, key: str, compute: Callable[[], Any], needed: Collection[Part] = ()) -> Any:
-        """Return the recorded results, or compute them from the `needed` parts and record them."""
-        if key in self._results:
+    def finish(self, stage: Stage, run: Callable[[Stage], list[Any]]) -> list[Any]:
+        """Return a keyed stage's recorded results, or run it and record them."""
+        if stage.key in self._results:
             self.restored += 1
-            return from_record(self._results.pop(key))
-        if not self._gone.isdisjoint(needed):
+            return from_record(self._results.pop(stage.key))
+        if not self._gone.isdisjoint(stage.parts):
             raise RunError("What an earlier try left does not fit this one, and is now removed. Run the command again.")
-        found = compute()
-        try:
-            self._append(_Entry(self.identity, key, as_record(found), parts_in(found), set()))
-        except NotPlainError as kind:
-            log.info("This run cannot be resumed, as a result holds %s.", kind)
-            self._closed = True
-            self._entry(0).delete()
-        return found
+        if isinstance(stage.items, Sequence) and len(stage.items) > 1:  # a dataset's partitions may vary
+            stage = replace(stage, calling=partial(recorded, stage.key))
+        self._record(stage.key, results := run(stage))
+        return results
+
+    def first_answer(self, question: str, answer: R) -> R:
+        """For what the driver learns of its surroundings, which may differ from try to try."""
+        if (key := self._key(question)) in self._results:
+            return from_record(self._results.pop(key))
+        self._record(key, answer)
+        return answer
 
     def drop(self, parts: set[Part]) -> None:
         """Call it before they are deleted."""
@@ -96,6 +98,20 @@ class Checkpoints:
             self._append(_Entry(self.identity, "", b"", set(), new))
         with self._lock:
             self._gone = self._gone - parts
+
+    def _key(self, name: str, shape: Any = ()) -> str:
+        """It is the same in every try. The driver's threads interleave freely, so each counts for itself."""
+        met = threading.current_thread().name, name
+        self._met[met] += 1
+        return hashlib.sha256(repr((self.identity, met, self._met[met], shape)).encode()).hexdigest()[:32]
+
+    def _record(self, key: str, results: Any) -> None:
+        try:
+            self._append(_Entry(self.identity, key, as_record(results), parts_in(results), set()))
+        except NotPlainError as kind:
+            log.info("This run cannot be resumed, as a result holds %s.", kind)
+            self._closed = True
+            self._entry(0).delete()
 
     def _append(self, entry: _Entry) -> None:
         with self._lock:
@@ -107,11 +123,11 @@ class Checkpoints:
         return self.folder / f"{number:06}.log"
 
 
-def shape_of(stage: Stage) -> Any:
+def _shape(stage: Stage) -> Any:
     """How a stage is cut, and what it reads. A try that differs in these takes nothing from another."""
     items = stage.items if isinstance(stage.items, Sequence) else ()
     blocks = [item if isinstance(item, range) else None for item in items]
-    return blocks, sorted(part.name for part in stage.parts), [shape_of(shuffle.stage) for shuffle in stage.rows]
+    return blocks, sorted(part.name for part in stage.parts), [_shape(shuffle.stage) for shuffle in stage.rows]
 
 
 # These run in tasks. What the tasks of a stage leave lies in a subfolder that is named by its key.
@@ -132,7 +148,7 @@ def recorded(key: str, number: int, function: Callable[..., Any], *arguments: An
     start, result = time.perf_counter(), function(*arguments)
     if time.perf_counter() - start > LONG_TASK_SECONDS:
         with suppress(NotPlainError):
-            _record(key, number, result)
+            _leave(key, number, result)
     return result
 
 
@@ -146,7 +162,7 @@ def recorded_rows(schema: pa.Schema, key: str, number: int, function: Callable[.
         parts.append(Part.write(batch, key))
         parts[-1].forget()
         yield batch
-    _record(key, number, parts)
+    _leave(key, number, parts)
 
 
 def replayed(parts: Sequence[Part]) -> Batches:
@@ -155,7 +171,7 @@ def replayed(parts: Sequence[Part]) -> Batches:
         part.forget()
 
 
-def _record(key: str, number: int, result: Any) -> None:
+def _leave(key: str, number: int, result: Any) -> None:
     (current_store() / key / str(number)).write(as_record(((key, number), result)))
 
 

@@ -24,7 +24,7 @@ from hybridsim_spark.runtime.locations import LocalPath, Location
 from hybridsim_spark.runtime.pools import Processes, Threads, single_threaded_blas
 from hybridsim_spark.runtime.runner import Runner
 from hybridsim_spark.runtime.schemas import ROW_GROUP_BYTES, conformed, write_parquet
-from hybridsim_spark.runtime.stages import Stage, sorted_by_key
+from hybridsim_spark.runtime.stages import Shuffle, Stage, sorted_by_key
 from hybridsim_spark.runtime.storage import Part, Scope, StoredTable, parts_in
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ class EmbeddedRunner(Runner):
         self._threads = Threads(self._cores)
         self._processes: Processes | None = None
         self._running: list[list[Future[Any]]] = []  # the tasks of each running stage
-        self._taken: dict[Stage, list[_Spill]] = {}  # by the stage that takes them
+        self._spilled: dict[Shuffle, list[_Spill]] = {}  # until the stage that takes them is finished
 
     def _cores_for(self, seconds: float) -> int:
         return self._cores
@@ -65,11 +65,12 @@ class EmbeddedRunner(Runner):
         return folder
 
     def _run(self, stage: Stage) -> list[Any]:
-        spills = self._taken[stage] = self._spills(stage)
-        return self._execute(stage.name, _tasks(stage, spills), portable=not isinstance(stage.items, Dataset))
+        return self._execute(
+            stage.name, _tasks(stage, self._spills(stage)), portable=not isinstance(stage.items, Dataset)
+        )
 
     def _drop_shuffled(self, stage: Stage) -> None:
-        self.drop(self._taken.pop(stage, ()))
+        self.drop([self._spilled.pop(shuffle, ()) for shuffle in stage.rows])
 
     def _stream(self, stage: Stage, schema: pa.Schema) -> Dataset:
         conform = partial(map, partial(conformed, schema=schema))
@@ -77,12 +78,11 @@ class EmbeddedRunner(Runner):
 
     def _spills(self, stage: Stage) -> list[_Spill]:
         """Run the shuffles that a stage takes."""
-        spills: list[_Spill] = []
-        for shuffle in stage.shuffles:
+        for given, shuffle in zip(stage.rows, stage.shuffles, strict=True):
             assert not isinstance(stage.items, Dataset)
             write = partial(_spilled, shuffle.stage.function, shuffle.schema, len(stage.items), self._spill_bytes)
-            spills += chain.from_iterable(self._finish(replace(shuffle.stage, function=write)))
-        return spills
+            self._spilled[given] = list(chain.from_iterable(self._finish(replace(shuffle.stage, function=write))))
+        return [spill for given in stage.rows for spill in self._spilled[given]]
 
     def _execute(self, name: str, tasks: Sequence[Task], *, portable: bool = False) -> list[Any]:
         """`portable` tasks hold none of the caller's rows, and may go to other processes."""

@@ -1,21 +1,18 @@
 """The protocol between the method's stages and whatever runs them."""
 
 import logging
-import threading
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import replace
-from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import pyarrow as pa
 
 from hybridsim_spark.core.arrow import Batches
 from hybridsim_spark.core.errors import InputError
-from hybridsim_spark.runtime.checkpoints import Checkpoints, recorded, shape_of
+from hybridsim_spark.runtime.checkpoints import Checkpoints
 from hybridsim_spark.runtime.datasets import ArrowDataset, Dataset
 from hybridsim_spark.runtime.locations import Location, concurrently
 from hybridsim_spark.runtime.stages import Items, Reads, Shuffle, Shuffles, Stage
@@ -45,8 +42,7 @@ class Runner(AbstractContextManager["Runner"]):
         self.seconds: dict[str, float] = {}
         self.steps: list[str] = []  # those that are running
         self._expected_seconds, self._planned_cores = 0.0, 0
-        self._checkpoints: Checkpoints | None = None
-        self._thread = threading.local()  # with the `name` of the step that a thread runs beside the main one
+        self.checkpoints: Checkpoints | None = None
 
     # Stages
 
@@ -98,19 +94,18 @@ class Runner(AbstractContextManager["Runner"]):
 
     def drop(self, *unneeded: Any) -> None:
         """Free the files of stored tables before the job ends."""
-        if not (folder := self.folder):
+        if not (parts := parts_in(unneeded)) or not (folder := self.folder):
             return
-        parts = parts_in(unneeded)
-        if self._checkpoints:
-            self._checkpoints.drop(parts)
+        if self.checkpoints:
+            self.checkpoints.drop(parts)
         concurrently(lambda part: (folder / part.name).delete(), parts)
 
     def expect(self, seconds: float) -> None:
         """Take notice that the coming stages are so much work, in core seconds."""
-        cores = partial(self._cores_for, seconds)
-        if log := self._checkpoints:  # each try cuts its stages alike
-            cores = partial(log.results, self._key("count the cores"), cores)
-        self._expected_seconds, self._planned_cores = seconds, max(self._planned_cores, cores())
+        cores = self._cores_for(seconds)
+        if self.checkpoints:  # so that each try cuts its stages alike
+            cores = self.checkpoints.first_answer("cores", cores)
+        self._expected_seconds, self._planned_cores = seconds, max(self._planned_cores, cores)
 
     def expect_python(self, seconds: Callable[[], float]) -> None:
         """Take notice that the coming stages hold Python's global lock. A task may call `seconds` for how long."""
@@ -138,29 +133,16 @@ class Runner(AbstractContextManager["Runner"]):
         parts = sorted(earlier.load())
         shares = [parts[first :: self.cores] for first in range(min(self.cores, len(parts)))]
         whole = bool(parts) and all(self.map("check what an earlier try left", _are_intact, shares))
-        self._checkpoints = earlier if whole else Checkpoints(folder, identity)
+        self.checkpoints = earlier if whole else Checkpoints(folder, identity)
         self.expect(0)
         return whole
 
-    @property
-    def restored_stages(self) -> int:
-        return self._checkpoints.restored if self._checkpoints else 0
-
-    def _key(self, name: str, shape: Any = ()) -> str:
-        assert self._checkpoints
-        return self._checkpoints.key(getattr(self._thread, "name", ""), name, shape)
-
     def _keyed(self, stage: Stage) -> Stage:
-        return replace(stage, key=self._key(stage.name, shape_of(stage))) if self._checkpoints else stage
+        return self.checkpoints.keyed(stage) if self.checkpoints else stage
 
     def _finish(self, stage: Stage) -> list[Any]:
         """Run what no earlier try has finished of a stage."""
-        if not (self._checkpoints and stage.key):
-            results = self._run(stage)
-        else:
-            if isinstance(stage.items, Sequence) and len(stage.items) > 1:  # a dataset's partitions may vary
-                stage = replace(stage, calling=partial(recorded, stage.key))
-            results = self._checkpoints.results(stage.key, partial(self._run, stage), stage.parts)
+        results = self.checkpoints.finish(stage, self._run) if self.checkpoints and stage.key else self._run(stage)
         self._drop_shuffled(stage)
         return results
 
@@ -223,7 +205,7 @@ class Runner(AbstractContextManager["Runner"]):
     @contextmanager
     def beside(self, name: str, work: Callable[[], R]) -> Iterator["Future[R]"]:
         """Run a step in a thread of its own, so that its stages use the cores that this thread's leave idle."""
-        with ThreadPoolExecutor(1, initializer=setattr, initargs=(self._thread, "name", name)) as pool:
+        with ThreadPoolExecutor(1, name) as pool:
             try:
                 yield (result := pool.submit(self.step(name)(work)))
                 result.result()

@@ -29,7 +29,7 @@ def plainly(number: int, function: Callable[..., Any], *arguments: Any) -> Any:
     return function(*arguments)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Stage:
     """One task for each item: `function(item)` or, with `rows`, `function(item, batches that were shuffled to it)`.
 
@@ -67,7 +67,7 @@ class Stage:
         return parts_in(item) | {table.parts[index] for table in tables for index in table.touched_by(item)}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Shuffle:
     """A stage that yields batches of `schema` with one more column, `key`: the index of the item that a row is for.
 

@@ -104,18 +104,18 @@ class SparkRunner(Runner):
     def folder(self) -> Location | None:
         found = self.work_dir and (self._reached_folder() if self.context else self._mounted_folder())
         if found:
-            log.info("The tasks keep their tables in %s.", found)
             return found
         if self.context and self.is_local:
             return LocalPath(tempfile.mkdtemp(prefix="tables-", dir=_spark_folder()))
-        log.log(
-            logging.WARNING if self.work_dir else logging.INFO, "Spark carries the tables to each task, which is slow."
-        )
+        if self.work_dir:
+            log.warning("Spark carries the stored tables to each task, which is slower (docs/deployment.md).")
         return None
 
     def _reached_folder(self) -> Location | None:
         (probe := self.locate(f"{self.work_dir}/{TABLES}") / "probe").write(self._tag)
         found = self.reach(probe, to_write=True)
+        if found and not found.local:
+            log.info("Each machine copies the stored tables that it reads from %s.", found.parent)
         return found and found.parent
 
     def _mounted_folder(self) -> Location | None:
