@@ -6,9 +6,9 @@ input instead. So the rows, and any message, are always those of one reader that
 """
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.io.decoding import CODECS, decoded, decompressed
 from hybridsim_spark.io.listing import Listing
 from hybridsim_spark.io.records import Known, Wanted
-from hybridsim_spark.io.textfiles import JSON_START, MOST_ROW_BYTES, Heading, TextTable
+from hybridsim_spark.io.textfiles import JSON_START, Heading, TextTable
 from hybridsim_spark.runtime.datasets import Dataset
 from hybridsim_spark.runtime.locations import Location
 from hybridsim_spark.runtime.runner import Runner
@@ -30,13 +30,17 @@ from hybridsim_spark.runtime.storage import Part, scratch
 log = logging.getLogger(__name__)
 
 SPLIT_BYTES = 32 * 2**20
+AHEAD_BYTES = 2**20  # within which a row must start
 
 
 class _Split(NamedTuple):
+    """A whole file, or its rows from the first that starts after `start` to the last that starts by `start + size`."""
+
     file: Location
     size: int
-    start: int | None = None  # it has the lines that start in its bytes; None for a whole file
-    heading: Heading | None = None
+    start: int | None = None
+    heading: Heading | None = None  # of a delimited file
+    quotes: tuple[int, int] | None = None  # that come before its two ends, where a line may end within quotes
 
 
 class _Parsed(NamedTuple):
@@ -74,10 +78,12 @@ class TextInput:
         sizes = [entry.size or 0 for entry in listing.entries]
         if self.format == "spreadsheet" or sum(sizes) < 2 * SPLIT_BYTES or not runner.reach(listing.files[0]):
             return []
-        files = (file.without_java() for file in listing.files)
-        splits = [
-            own for file, size in zip(files, sizes, strict=True) for own in self._splits(runner, file, size, known)
-        ]
+        splits = []
+        for file, size in zip(listing.files, sizes, strict=True):
+            try:
+                splits += self._splits(runner, file.without_java(), size, known)
+            except InputError:  # which the whole file may not share
+                return []
         tasks = [splits[some] for some in spans(np.array([split.size for split in splits]), SPLIT_BYTES)]
         found = runner.map("parse the text", self._parse, tasks) if len(tasks) > 1 else []
         parsed = list(filter(None, found))
@@ -87,24 +93,23 @@ class TextInput:
         runner.drop(parsed)
         return []
 
-    def _splits(self, runner: Runner, file: Location, size: int, known: Known | None) -> Iterator[_Split]:
-        first = file.read(4) if size > SPLIT_BYTES else b"["
-        if Path(file.name).suffix in CODECS or self.encoding != "utf-8" or b"\0" in first or first[:1] in b"[\xfe\xff":
-            yield _Split(file, size)
-            return
-        with runner.scratch() as folder:
-            head = _copy(_Split(file, SPLIT_BYTES, 0), Path(folder))
-            with decoded(head, str(file), self.encoding) as text:
-                is_json = self.format == "JSON" or JSON_START.match(text.read(1000))
-                text.seek(0)
-                heading = None if is_json else Heading.of(text, str(file), self.wanted, known)
-        for start in range(0, size, SPLIT_BYTES):
-            # The last takes any rest, which alone might be too few rows to tell a type by.
-            is_last = start + 2 * SPLIT_BYTES > size
-            yield _Split(file, size - start if is_last else SPLIT_BYTES, start, heading)
-            if is_last:
-                return
-            heading = heading and heading._replace(layout=replace(heading.layout, start=0))
+    def _splits(self, runner: Runner, file: Location, size: int, known: Known | None) -> list[_Split]:
+        if size < 2 * SPLIT_BYTES or self.encoding != "utf-8" or not _has_plain_lines(file):
+            return [_Split(file, size)]
+        # The last takes any rest, which alone might be too few rows to tell a type by.
+        bounds = [*range(0, size - SPLIT_BYTES + 1, SPLIT_BYTES), size]
+        splits = [_Split(file, stop - start, start) for start, stop in pairwise(bounds)]
+        with runner.scratch() as folder, decoded(_head(splits[0], Path(folder)), str(file), self.encoding) as text:
+            if self.format == "JSON" or JSON_START.match(text.read(1000)):
+                return splits
+            text.seek(0)
+            first = Heading.of(text, str(file), self.wanted, known)
+        later = first._replace(layout=replace(first.layout, start=0))
+        splits = [split._replace(heading=later if split.start else first) for split in splits]
+        if first.layout.is_edge_list:
+            return splits
+        quotes = pairwise(accumulate(runner.map("count the quotes", _quotes_in, splits), initial=0))
+        return [split._replace(quotes=own) for split, own in zip(splits, quotes, strict=True)]
 
     def _parse(self, splits: Sequence[_Split]) -> _Parsed | None:
         try:
@@ -126,22 +131,41 @@ def _unknown(words: frozenset[str]) -> set[str]:
     raise InputError("Only the driver can ask which words are vertices.")
 
 
+def _head(split: _Split, folder: Path) -> Path:
+    (folder / "head").write_bytes(split.file.read(split.size).rpartition(b"\n")[0])
+    return folder / "head"
+
+
+def _has_plain_lines(file: Location) -> bool:
+    """It is not compressed, in UTF-16 or UTF-32, or one JSON array."""
+    first = file.read(4)
+    return Path(file.name).suffix not in CODECS and b"\0" not in first and first[0] not in b"\xfe\xff["
+
+
+def _quotes_in(split: _Split) -> int:
+    with split.file.opened() as source:
+        return int(np.count_nonzero(np.frombuffer(source.read_at(split.size, split.start), np.uint8) == ord('"')))
+
+
 def _copy(split: _Split, folder: Path) -> Path:
     if split.start is None:
         return decompressed(split.file, folder)
     with split.file.opened() as source:
-        start, stop = (_next_line(source, at) for at in (split.start, split.start + split.size))
+        ends = zip((split.start, split.start + split.size), split.quotes or (None, None), strict=True)
+        start, stop = (_next_row(source, at, quotes) for at, quotes in ends)
         (folder / "split").write_bytes(source.read_at(stop - start, start))
     return folder / "split"
 
 
-def _next_line(source: pa.NativeFile, at: int) -> int:
-    """Where the first line starts, from that byte on."""
-    if not at:
-        return 0
-    for start in range(at - 1, min(at + MOST_ROW_BYTES, source.size()), 2**16):
-        if (end := source.read_at(min(2**16, source.size() - start), start).find(b"\n")) >= 0:
-            return start + end + 1
-    if at + MOST_ROW_BYTES < source.size():
+def _next_row(source: pa.NativeFile, at: int, quotes: int | None) -> int:
+    """After the next line that has an even number of quotes before its end. A stray quote may leave none that has."""
+    if at in (0, source.size()):
+        return at
+    ahead = np.frombuffer(source.read_at(min(AHEAD_BYTES, source.size() - at), at), np.uint8)
+    ends = np.flatnonzero(ahead == ord("\n"))
+    if quotes is not None:
+        even = (quotes + np.searchsorted(np.flatnonzero(ahead == ord('"')), ends)) % 2 == 0
+        ends = ends[even] if even.any() else ends
+    if not len(ends):
         raise InputError("A line is too long.")
-    return source.size()
+    return at + int(ends[0]) + 1

@@ -89,7 +89,7 @@ def _seconds(command: Sequence[object], log: Path, **variables: str) -> float:
 
 def resumed(folder: Path) -> Figures:
     """A whole run, and then one that is killed at four fifths of that time and started again."""
-    jobs = {"exact": _inputs(generated(folder, 300_000)), "lsh": [*_inputs(generated(folder, 10**6)), *LSH]}
+    jobs = {"exact": _inputs(generated(folder, 200_000)), "lsh": [*_inputs(generated(folder, 10**6)), *LSH]}
     for engine in ("embedded", "spark"):
         for method, flags in jobs.items():
             with tempfile.TemporaryDirectory() as name:

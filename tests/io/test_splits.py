@@ -46,7 +46,7 @@ def test_columns_that_change_on_the_way(tmp_path, kinds, newline, split_bytes):
 @pytest.mark.parametrize("engine", ["embedded", "spark"])
 @pytest.mark.parametrize("name", ["v.csv", "v.jsonl"])
 def test_a_regular_file_is_not_left_to_the_driver(name, engine, tmp_path, request):
-    cells = [f"wörd {number}, {'b' * number}." for number in range(40)]
+    cells = [f'wörd {number},\n"{"b" * number}"\n.' for number in range(40)]
     lines = "".join(json.dumps({"id": str(id), "x": x}) + "\n" for id, x in enumerate(cells))
     (tmp_path / name).write_text(as_csv(cells) if name == "v.csv" else lines)
     runner = None
