@@ -63,6 +63,11 @@ def owners(bounds: Ints) -> Ints:
     return np.repeat(np.arange(len(bounds) - 1, dtype=np.int32), np.diff(bounds))
 
 
+def places_in(bounds: Ints) -> Ints:
+    """The place of each entry of a CSR matrix within its row."""
+    return np.arange(bounds[-1]) - bounds[owners(bounds)]
+
+
 def frozen(values: NDArray[Any], dtype: Any = None) -> NDArray[Any]:
     """A contiguous, read-only view. Mapped arrays are read-only, and Numba would compile a kernel for each mix."""
     view = np.ascontiguousarray(values, dtype).view()
