@@ -132,7 +132,10 @@ def _fields(corpus: Corpus) -> list[ContentField]:
     if len(first.names) > 1 and _source(first, corpus).form is Form.OTHER:
         name = _named(first, corpus.settings)
         if name == "auto" or Form.OTHER not in kind_of(name).forms:
-            return [ContentField((column,), 1.0) for column in first.names]
+            return [
+                *(ContentField((column,), (first.weight or 1.0) / len(first.names)) for column in first.names),
+                *others,
+            ]
     return [first, *others]
 
 
@@ -155,7 +158,7 @@ def _offered(field: ContentField, settings: Settings) -> dict[str, Any]:
 
 def _takes(name: Any, source: Source | None) -> set[str]:
     """The options for all fields that apply to one."""
-    is_text = source is None or source.form is Form.TEXT
+    is_text = source is None or source.form in (Form.TEXT, Form.TEXTS)
     return options_of(kind_of(name)).keys() - {"as_similarity", "as_distance", *(() if is_text else TEXT_OPTIONS)}
 
 
