@@ -119,6 +119,8 @@ _READERS: Mapping[type, tuple[Callable[[Any], Any], str]] = {
 
 
 COLUMNLESS = ("shared_neighbors", "shortest_path", "pagerank", "precomputed")  # measures whose field's name is free
+USERS = "shared_users"  # a measure, and the column of each item's users that it reads
+USERS_SHARE = 0.75  # of the content score, where it joins the content unasked
 _WEIGHTED = re.compile(r"(?P<name>.+?)\s*=\s*(?P<weight>[-+]?[\d.]+(e[-+]?\d+)?)\s*(:\s*(?P<measure>.+))?", re.I)
 
 
@@ -145,7 +147,8 @@ class ContentField:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return () if str(self.measure).lower() in COLUMNLESS else tuple(self.names)
+        measure = str(self.measure).lower()
+        return () if measure in COLUMNLESS else (USERS,) if measure == USERS else tuple(self.names)
 
 
 def _columns_of(parts: Sequence[ContentField]) -> tuple[str, ...]:
@@ -198,7 +201,9 @@ class Settings(Checked):
     edge_weight: str | None = setting(None, "an edge column that weighs the neighbourhood means")
     edge_where: str | None = setting(None, "a Spark SQL condition that an edge row must meet")
     direction: Literal["both", "out", "in"] = setting("both", "which edges make a neighbour")
-    allow_dangling: bool = setting(False, "go on when most edges have an end that is no vertex")
+    allow_dangling: bool = setting(False, "go on when most edges or interactions have an end that is no vertex")
+    interaction_weight: str | None = setting(None, "a column of the interactions that weighs a row, such as a count")
+    time: str | None = setting(None, "a column of the interactions with dates or numbers; the latest are held out")
 
     top_k: int | None = setting(
         None, "keep the K closest for each vertex (10 if nothing else selects)", within=(1, math.inf)
@@ -267,6 +272,16 @@ class Settings(Checked):
         """Take the content as plain columns after all, for a table that has them under those very names."""
         return replace(self, content=self.typed_content, content_fields=(ContentField(self.typed_content),))
 
+    def with_shared_users(self) -> Self:
+        """Let an item's users join its content as a field, unless the fields have weights of their own."""
+        first, users = self.content_fields[0], ContentField((USERS,), USERS_SHARE, USERS)
+        if first.weight is not None:
+            return self
+        if (first.names and str(self.measure).lower() != USERS) or str(self.measure).lower() in COLUMNLESS:
+            own = ContentField(first.names or (self.measure,), 1 - USERS_SHARE, None if first.names else self.measure)
+            return replace(self, content=_columns_of([own, users]), content_fields=(own, users))
+        return replace(self, content=(USERS,), content_fields=(replace(users, weight=None),))
+
     def refuse_selection_beside_pairs(self, *, sources: bool, targets: bool) -> None:
         given = {
             "top_k": self.top_k is not None,
@@ -292,7 +307,13 @@ class Settings(Checked):
     @property
     def columns(self) -> tuple[str, ...]:
         """The vertex columns that a run reads, beside the id."""
-        return tuple(dict.fromkeys((*self.content, *self.show, *self.same, *self.different)))
+        content = (name for name in self.content if name != USERS or not self.shares_users)
+        return tuple(dict.fromkeys((*content, *self.show, *self.same, *self.different)))
+
+    @property
+    def shares_users(self) -> bool:
+        """Whether a field of the content compares the items' users."""
+        return any(str(part.measure or self.measure).lower() == USERS for part in self.content_fields)
 
     @property
     def selects(self) -> bool:

@@ -14,7 +14,7 @@ from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.settings import Settings
 from hybridsim_spark.graph.edges import Edges, edge_blocks
 from hybridsim_spark.graph.grouping import Arcs, by_vertex, shuffled_both_ways
-from hybridsim_spark.graph.joining import Joined, ends_of, join_ids, pick_ends
+from hybridsim_spark.graph.joining import Joined, commonest, ends_of, join_ids, pick_ends, refuse_mostly_unknown
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.runtime.datasets import Dataset
 from hybridsim_spark.runtime.runner import Runner
@@ -22,7 +22,7 @@ from hybridsim_spark.runtime.storage import Part, StoredTable
 
 log = logging.getLogger(__name__)
 
-LISTED_IDS = 5
+IF_A_LOG = "If the table says which user had which item, give it as --interactions."
 
 
 def edge_rows(table: Dataset, settings: Settings, length: str | None) -> Dataset:
@@ -39,16 +39,12 @@ def clean_edges(
     amounts = {alias: name for alias, name in {"weight": settings.edge_weight, "length": length}.items() if name}
     found = Joined(StoredTable(()), 0, Counter())
     if rows:
-        found = join_ids(rows, ["src", "dst"], vertices, runner, partial(_checked, amounts))
-    missing = sorted(found.missing.items(), key=lambda item: (-item[1], item[0]))[:LISTED_IDS]
-    commonest = ", ".join(f'"{id[:60]}" ({count:,})' for id, count in missing)
-    if found.unknown > found.rows / 2 and not settings.allow_dangling:
-        known = runner.call("list some ids", vertices.ids, np.arange(min(LISTED_IDS, vertices.size))).to_pylist()
-        raise InputError(
-            f"{found.unknown:,} of {found.rows:,} edge rows have an end that is no vertex. The commonest: {commonest}. "
-            f"Vertex ids: {', '.join(map(repr, known))}. "
-            "Check the id, src and dst columns, or drop these rows with --allow-dangling."
-        )
+        found = join_ids(rows, ["src", "dst"], vertices, runner, partial(checked_amounts, "edge", amounts))
+    if not settings.allow_dangling:
+        remedy = f"Check the id, src and dst columns, or drop these rows with --allow-dangling. {IF_A_LOG}"
+        refuse_mostly_unknown(found, vertices, runner, "edge rows have an end that is no vertex", remedy)
+    elif found.unknown > found.rows / 2:
+        log.warning("Most edge rows have an end that is no vertex. %s", IF_A_LOG)
 
     blocks = edge_blocks(vertices.size, settings.task_bytes)
     group = partial(_grouped, list(amounts), settings.direction)
@@ -58,11 +54,11 @@ def clean_edges(
     loops, entries, isolated = map(sum, counts)
     if loops or found.unknown:
         dropped = f"{loops:,} self-loops and {found.unknown:,} edge rows with a null or unknown end"
-        log.warning("Dropped %s.%s", dropped, f" The commonest: {commonest}." if found.unknown else "")
-    return Edges(StoredTable.of(parts), entries // 2, isolated, loops, found.unknown, tuple(id for id, _ in missing))
+        log.warning("Dropped %s.%s", dropped, commonest(found))
+    return Edges(StoredTable.of(parts), entries // 2, isolated, loops, found.unknown, tuple(found.commonest_missing()))
 
 
-def _checked(amounts: Mapping[str, str], rows: pa.RecordBatch) -> dict[str, Floats]:
+def checked_amounts(noun: str, amounts: Mapping[str, str], rows: pa.RecordBatch) -> dict[str, Floats]:
     """The weights and lengths as numbers. `amounts` has the user's name for each."""
     found, is_loop = {alias: as_numbers(rows[alias]) for alias in amounts}, np.equal(rows["src"], rows["dst"])
     for alias, values in found.items():
@@ -71,8 +67,8 @@ def _checked(amounts: Mapping[str, str], rows: pa.RecordBatch) -> dict[str, Floa
             is_word = isinstance(given, str) and np.isnan(values[row])
             fault = f'holds the text "{given[:60]}"' if is_word else "is null, negative or not a finite number"
             raise InputError(
-                f'The edge column "{amounts[alias]}" {fault} between {ends_of(rows, row)}. '
-                f"Give every edge a {alias} that is a number, 0 or more."
+                f'The {noun} column "{amounts[alias]}" {fault} between {ends_of(rows, row)}. '
+                f"Give every {noun} a {alias} that is a number, 0 or more."
             )
     return found
 

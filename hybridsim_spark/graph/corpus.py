@@ -7,6 +7,7 @@ from functools import cached_property
 
 from hybridsim_spark.core.settings import Settings
 from hybridsim_spark.graph.edges import Edges
+from hybridsim_spark.graph.interactions import Interactions
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.runtime.blocks import MOST_BLOCK_ROWS, ranges
 from hybridsim_spark.runtime.runner import Runner
@@ -22,6 +23,7 @@ class Corpus:
     runner: Runner
     await_edges: Callable[[], Edges]  # they are cleaned while the content is encoded
     settings: Settings
+    interactions: Interactions | None = None
 
     @property
     def edges(self) -> Edges:

@@ -16,15 +16,24 @@ from hybridsim_spark.runtime.storage import Part, StoredTable
 
 
 class Fold(NamedTuple):
-    """The edges whose seeded draw, between 0 and 1 and the same from either end, is from `low` up to `high`."""
+    """The edges whose seeded draw, between 0 and 1 and the same from either end, is from `low` up to `high`.
+
+    It may also take some vertices whole, with all their edges, so that they look like new ones.
+    """
 
     seed: int
     low: float
     high: float
+    whole: float = 0.0  # the share of the vertices that it takes
+    among: int = 2**31 - 1  # of those below this number
 
     def holds(self, src: Ints, dst: Ints) -> Flags:
         drawn = draws(pair_keys(np.minimum(src, dst), np.maximum(src, dst)), self.seed)
-        return (self.low <= drawn) & (drawn < self.high)
+        held = (self.low <= drawn) & (drawn < self.high)
+        return held | self._takes(src) | self._takes(dst) if self.whole else held
+
+    def _takes(self, numbers: Ints) -> Flags:
+        return (numbers < self.among) & ((draws(numbers, self.seed + 3) - self.low) % 1 < self.whole)
 
     def hides(self, edges: Edges, numbers: Ints, *, either_way: bool = False) -> Ints:
         """The pair keys of some vertices and the neighbours that they lose with this fold.
@@ -52,6 +61,10 @@ def without(edges: Edges, folds: Sequence[Fold], runner: Runner) -> list[Edges]:
         parts, arcs, isolated = zip(*pieces, strict=True)
         found.append(Edges(StoredTable.of(parts), sum(arcs) // 2, sum(isolated)))
     return found
+
+
+def without_any(edges: Edges, runner: Runner) -> Edges:
+    return without(edges, [Fold(0, 0, 1)], runner)[0] if edges.count else edges
 
 
 def _without(edges: Edges, folds: Sequence[Fold], block: range) -> list[tuple[Part, int, int]]:

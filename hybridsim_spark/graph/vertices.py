@@ -1,7 +1,8 @@
 """The vertex table, by number."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -20,6 +21,16 @@ class Vertices:
     id_rule: IdRule
     id_bytes: int  # all ids together
     raw_bytes: int  # all of `rows`
+    first: int = 0  # the number of the first: a second kind of vertex is numbered on from the first kind
+    noun: str = "vertex"  # for messages
+
+    def after(self, others: "Vertices", noun: str) -> "Vertices":
+        """As a second kind of vertex. Its ids stay its own, so the same id may name one of each kind."""
+        return replace(self, first=others.size, noun=noun)
+
+    @property
+    def numbers(self) -> range:
+        return range(self.first, self.first + self.size)
 
     @property
     def size(self) -> int:
@@ -48,12 +59,24 @@ class Vertices:
         return self.id_rule.kind
 
     def ids(self, numbers: Ints) -> pa.Array:
-        return self.order.take(numbers, ["id"])["id"]
+        return self.order.take(numbers - self.first, ["id"])["id"]
 
     def columns(self, numbers: Ints, names: Sequence[str]) -> list[pa.Array]:
         """The user's columns of these names, for some vertices."""
         if not names:
             return []
         aliases = list(map(self.alias_of, names))
-        rows = self.rows.take(self.order.take(numbers, ["place"])["place"].to_numpy(), sorted(set(aliases)))
+        places = self.order.take(numbers - self.first, ["place"])["place"].to_numpy()
+        rows = self.rows.take(places, sorted(set(aliases)))
         return [rows[alias] for alias in aliases]
+
+
+class Sides(NamedTuple):
+    """Two kinds of vertex, as the ends of a table's pairs: users and items, or the records of two catalogues."""
+
+    src: Vertices
+    dst: Vertices
+
+    @property
+    def size(self) -> int:
+        return self.src.size + self.dst.size

@@ -28,6 +28,7 @@ MEASURES: Mapping[str, type[Measure]] = {
     "lcs": sequences.Lcs,
     "alignment": alignment.Alignment,
     "shared_neighbors": network.SharedNeighbors,
+    "shared_users": network.SharedUsers,
     "shortest_path": network.ShortestPath,
     "pagerank": network.PageRank,
     "learned": learned.Learned,

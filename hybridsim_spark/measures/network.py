@@ -58,6 +58,14 @@ class SharedNeighbors(Measure):
 
 
 @dataclass(frozen=True)
+class SharedUsers(TfIdf):
+    """The cosine of two items' users, in which a user with many items weighs less."""
+
+    def parse(self, cells: Cells) -> Parsed:
+        return super().parse(cells)._replace(entry_bytes=0)  # no item is refused for its many users
+
+
+@dataclass(frozen=True)
 class _GraphMeasure(ByNumber):
     """Each task holds the whole graph, taken as undirected. Any edge may change any score, so nothing is kept."""
 
