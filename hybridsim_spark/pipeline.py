@@ -15,6 +15,7 @@ from hybridsim_spark.core.settings import Settings, Table
 from hybridsim_spark.graph.cleaning import clean_edges, edge_rows
 from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.graph.edges import Edges
+from hybridsim_spark.graph.interactions import read_interactions, with_users
 from hybridsim_spark.graph.numbering import number_vertices
 from hybridsim_spark.measures.base import Form
 from hybridsim_spark.measures.fitting import Fitted
@@ -31,10 +32,13 @@ from hybridsim_spark.scoring.selection import Selection
 from hybridsim_spark.scoring.surroundings import surroundings_of
 from hybridsim_spark.search.approximate import search
 from hybridsim_spark.search.exact import Exact
-from hybridsim_spark.search.forecast import Estimate, Forecast, all_pairs_seconds
+from hybridsim_spark.search.forecast import LONG_SECONDS, Estimate, Forecast, all_pairs_seconds
 from hybridsim_spark.search.listed import listed_pairs
+from hybridsim_spark.search.planner import exact_seconds
 
 log = logging.getLogger(__name__)
+
+PROPOSAL_RECALL = 0.75  # of a search that was not asked for: candidates need some vertices of like content, not all
 
 Fit = Callable[[Corpus], tuple[Fitted, ...]]
 
@@ -45,6 +49,7 @@ class Inputs(NamedTuple):
     pairs: Dataset | None = None
     sources: Dataset | None = None
     targets: Dataset | None = None
+    interactions: Dataset | None = None
 
 
 @dataclass(frozen=True)
@@ -72,12 +77,17 @@ def prepare(
     with runner.step("vertices"):
         columns = [*settings.columns, *([settings.label] if labelled and settings.label else [])]
         vertices = number_vertices(inputs.vertices, settings.id, columns, runner)
+    interactions = None
+    if inputs.interactions:
+        with runner.step("interactions"):
+            interactions = read_interactions(inputs.interactions, vertices, runner, settings)
+            vertices = with_users(interactions, runner) if settings.shares_users else vertices
     with runner.beside("edges", partial(clean_edges, edges, vertices, runner, settings, length)) as cleaned:
-        corpus = Corpus(vertices, runner, cleaned.result, settings)
+        corpus = Corpus(vertices, runner, cleaned.result, settings, interactions)
         with runner.step("measure"):
             fitted = (fit or measures.fit_content)(corpus)
     log.info("The graph has %s vertices and %s edges.", f"{corpus.vertices.size:,}", f"{corpus.edges.count:,}")
-    if not corpus.edges.count:
+    if not corpus.edges.count and not interactions:
         log.warning("With no edges, every score is the content score.")
     runner.expect(0)  # executors may have joined by now
     job = Job(corpus, fitted, inputs)
@@ -109,6 +119,16 @@ class Job:
                 self.runner.expect(min(forecast.exact_seconds, forecast.search_seconds if searched else math.inf))
                 lists, notes = search(forecast) if searched else (forecast.run_exact(), {"recall": None})
         return self.result(lists, selection, notes | {"routes": exact.routes[routes:]})
+
+    def proposals(self, rules: Rules, k: int) -> Result:
+        """Content lists that only propose candidates, so long ones are searched for unless a method was given."""
+        job, selection = self, Selection("content", 1.0, self.distance, k)
+        chosen = "method" in self.settings.given or self.settings.method == "lsh"
+        may_search = not chosen and any(field.measure.hashable for field in self.fields)
+        if may_search and exact_seconds(self.graph, rules, selection) > LONG_SECONDS:
+            least = self.settings.min_recall or 0.0
+            job = self.varied(method="lsh", target_recall=max(PROPOSAL_RECALL, least), min_recall=least)
+        return job.table("content", rules, selection)
 
     def result(self, lists: Lists, selection: Selection, notes: dict[str, Any]) -> Result:
         self.settings.require_rows_within_limit(lists.rows, selection.table)
@@ -148,7 +168,7 @@ class Job:
         return any(field.source.form is Form.NONE for field in self.fields)
 
     def health(self) -> dict[str, Any]:
-        edges = self.corpus.edges
+        edges, interactions = self.corpus.edges, self.corpus.interactions
         return {
             "vertices": self.corpus.vertices.size,
             "edges": edges.count,
@@ -156,6 +176,7 @@ class Job:
             "dangling_edges": edges.dangling,
             "isolated_vertices": edges.isolated,
             "empty_content": min(field.empty for field in self.fields),
+            **({"interactions": interactions.notes} if interactions else {}),
         } | ({"missing_ids": list(edges.missing_ids)} if edges.dangling else {})
 
     @property
