@@ -19,6 +19,7 @@ from hybridsim_spark.core.arrays import offsets
 from hybridsim_spark.core.arrow import is_text
 from hybridsim_spark.core.columns import find, plain
 from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.settings import USERS
 from hybridsim_spark.measures.base import Form, is_number
 
 Item = dict[str, pa.Array]  # one cell for each column
@@ -37,7 +38,9 @@ class Columns:
         named = (
             [find(name, list(types), "The index") for name in settings[key]] for key in ("content", "same", "different")
         )
-        return cls(types, *map(tuple, named))
+        content, same, different = map(tuple, named)
+        # A new item has no users, unless they are given by name.
+        return cls(types, tuple(name for name in content if name != USERS) or content, same, different)
 
     def item(self, given: Any) -> Item:
         """Take a mapping from column to value, or just the content. A column that is left out is null."""
