@@ -104,3 +104,13 @@ def values_at(matrix: SparseRows, wanted: SparseRows) -> Floats:
             if keys[slot] != FREE:
                 found[places[slot]] = matrix.values[entry]
     return found
+
+
+def product(left: SparseRows, right: SparseRows, keep: int, excluded: SparseRows | None = None) -> SparseRows:
+    """The `keep` greatest values of each row of left · right."""
+    excluded = excluded or SparseRows.build(np.zeros_like(left.bounds), np.empty(0, np.int32))
+    return SparseRows.build(*top_products(left, right, excluded, keep))
+
+
+def one_each(columns: Ints) -> SparseRows:
+    return SparseRows.build(np.arange(len(columns) + 1), columns, np.ones(len(columns)))

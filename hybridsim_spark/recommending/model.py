@@ -7,17 +7,19 @@ pairs. Adding the logarithm of that share to the trees' log-odds gives the log-o
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from scipy.special import logit
 
 from hybridsim_spark.core.arrays import Floats, Ints, distinct, draws, numbers_in, offsets, pair_keys, split_keys
 from hybridsim_spark.graph.edges import Edges
-from hybridsim_spark.graph.holdout import Fold
 from hybridsim_spark.kernels.trees import MOST_LEAVES, Trees, summed_leaves
-from hybridsim_spark.recommending.features import CANDIDATES, Described, Sources, View
+from hybridsim_spark.recommending.features import CANDIDATES, Described, Sources, View, mean_degree
 from hybridsim_spark.recommending.folds import FOLDS
+from hybridsim_spark.runtime.runner import Runner
 from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.rules import Rules, Sample
 
@@ -38,9 +40,14 @@ BOOSTING = {
 }
 
 
-def training_vertices(edges: Edges) -> int:
-    enough = TRAINING_VERTICES * min(max(1, 2 / edges.mean_degree), MOST_SPARSITY)
-    return math.ceil(min(enough, POSITIVES * FOLDS / edges.mean_degree))
+def training_vertices(edges: Edges, sources: range) -> int:
+    degree = max(mean_degree(edges, sources), 1e-9)
+    return math.ceil(min(TRAINING_VERTICES * min(max(1, 2 / degree), MOST_SPARSITY), POSITIVES * FOLDS / degree))
+
+
+def training_folds(edges: Edges, sources: range) -> int:
+    """As many as give that many vertices."""
+    return min(FOLDS - 1, math.ceil(training_vertices(edges, sources) / len(sources)))
 
 
 @dataclass(frozen=True)
@@ -51,21 +58,41 @@ class Model:
     hidden_edges: int  # among the examples, from either end
 
     def log_odds(self, pairs: Described) -> Floats:
-        return summed_leaves(self.trees, pairs.features) + np.log(self.shares)[pairs.is_candidate.astype(np.intp)]
+        sampling = np.log(self.shares)[pairs.is_candidate.astype(np.intp)]
+        return summed_leaves(self.trees, pairs.features) + sampling + pairs.prior
+
+
+class ByVotes:
+    """For want of examples: a pair's chance is taken to be its share of the walks' votes."""
+
+    def log_odds(self, pairs: Described) -> Floats:
+        return logit(pairs.features[0].astype(np.float64).clip(0, 1))
 
 
 @dataclass(frozen=True)
 class Training:
-    edges: Edges  # all of them
-    views: Sequence[tuple[Fold, View]]  # each with the fold that it is to find
+    views: Sequence[View]
     seed: int
+
+    def model(self, blocks: Sequence[range], runner: Runner) -> Model | None:
+        """Take the blocks of the sources."""
+        with runner.step("learn"):
+            items = list(product(range(len(self.views)), blocks))
+            parts = chain.from_iterable(runner.map("draw the examples", self.examples, items, reads=[self.views]))
+            examples = StoredTable.of(parts)
+            return runner.call("fit the trees", self.fit, examples) if len(examples) else None
+
+    def notes(self, model: Model) -> dict[str, int]:
+        return {"folds": len(self.views), "examples": model.examples, "hidden_edges": model.hidden_edges}
 
     def examples(self, item: tuple[int, range]) -> list[Part]:
         """Describe the drawn pairs of one view and block."""
-        (fold, view), numbers = self.views[item[0]], numbers_in(item[1])
+        view, numbers = self.views[item[0]], numbers_in(item[1])
         seed = self.seed + 1000 * (1 + item[0])
-        drawn = numbers[Sample(seed, self._vertices / len(self.views) / view.graph.size)(numbers)]
-        return [Part.write(self._examples(sources, fold, seed)) for sources in view.batches(drawn)]
+        drawn = numbers[Sample(seed, self._vertices / len(self.views) / len(view.sources))(numbers)]
+        if view.sources != view.targets:  # every user that gets a list has an item
+            drawn = drawn[view.edges.degrees(drawn) > 0]
+        return [Part.write(self._examples(sources, seed)) for sources in view.batches(drawn)]
 
     def fit(self, examples: StoredTable) -> Model | None:
         """None if there is too little to learn from."""
@@ -84,26 +111,31 @@ class Training:
 
     @property
     def _vertices(self) -> int:
-        return min(training_vertices(self.edges), len(self.views) * len(self.edges.table))
+        first = self.views[0]
+        return min(training_vertices(first.known, first.sources), len(self.views) * len(first.sources))
 
     @property
     def _shares(self) -> tuple[float, float]:
-        size = len(self.edges.table)
+        size = len(self.views[0].targets)
         return 1 / size, min(1.0, NEGATIVES / (self._vertices * min(CANDIDATES, size)))
 
-    def _examples(self, sources: Sources, fold: Fold, seed: int) -> pa.RecordBatch:
-        hidden, candidates = fold.hides(self.edges, sources.numbers), sources.candidates
+    def _examples(self, sources: Sources, seed: int) -> pa.RecordBatch:
+        view, candidates = sources.view, sources.candidates
+        hidden = view.hidden(sources.numbers)
         drawn = candidates[draws(candidates, seed) < self._shares[1]]
         keys = distinct(np.concatenate([hidden, drawn, np.setdiff1d(self._strangers(sources, seed), candidates)]))
-        features, is_candidate = sources.describe(keys)
+        # A target that has no known edge may be new rather than unwanted, so it is no example of either.
+        keys = keys[view.new_ends(view.known, *split_keys(keys)) == 0]
+        features, is_candidate, _ = sources.describe(keys)
         rows = pa.FixedSizeListArray.from_arrays(features.T.ravel(), len(features))
         return pa.record_batch({"features": rows, "is_candidate": is_candidate, "hidden": np.isin(keys, hidden)})
 
     def _strangers(self, sources: Sources, seed: int) -> Ints:
         """One pair for each vertex, drawn among all others, so that any pair can be scored."""
-        graph, src = sources.view.graph, sources.numbers
-        keys = pair_keys(src, (graph.size * draws(pair_keys(src, np.zeros_like(src)), seed + 1)).astype(np.int32))
-        return keys[Rules.everyone(graph.size, graph.edges).allow(*split_keys(keys))]
+        view, src = sources.view, sources.numbers
+        dst = len(view.targets) * draws(pair_keys(src, np.zeros_like(src)), seed + 1)
+        keys = pair_keys(src, dst.astype(np.int32))
+        return keys[Rules.everyone(len(view.edges.table), view.edges).allow(*split_keys(keys))]
 
 
 def as_trees(classifier: Any) -> Trees:

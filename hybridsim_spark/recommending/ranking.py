@@ -1,21 +1,26 @@
 """Applying the model: to each vertex's candidates, or to listed pairs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 from scipy.special import expit
 
-from hybridsim_spark.core.arrays import Floats, Ints, distinct, numbers_in, pair_keys, run_bounds, split_keys
+from hybridsim_spark.core.arrays import Flags, Floats, Ints, distinct, numbers_in, pair_keys, run_bounds, split_keys
 from hybridsim_spark.core.arrow import Batches, columns_of
 from hybridsim_spark.graph.edges import Edges
-from hybridsim_spark.graph.grouping import Arcs, keyed_by
-from hybridsim_spark.kernels.topk import best_of_rows
-from hybridsim_spark.recommending.features import CANDIDATES, Sources, View
-from hybridsim_spark.recommending.model import Model
-from hybridsim_spark.runtime.storage import Part
+from hybridsim_spark.graph.grouping import Arcs, arc_schema, keyed_by, shuffled_both_ways
+from hybridsim_spark.kernels.topk import Roles
+from hybridsim_spark.recommending.features import CANDIDATES, Sources, View, best_keys
+from hybridsim_spark.recommending.model import ByVotes, Model
+from hybridsim_spark.runtime.blocks import blocks_between, even_blocks
+from hybridsim_spark.runtime.runner import Runner
+from hybridsim_spark.runtime.storage import Part, StoredTable
+from hybridsim_spark.scoring.costs import scoring_tasks
 from hybridsim_spark.scoring.lists import Lists, Scored
+from hybridsim_spark.scoring.neighborhoods import Graph
 from hybridsim_spark.scoring.output import Layout
 from hybridsim_spark.scoring.rules import Rules
 from hybridsim_spark.scoring.selection import Selection
@@ -39,37 +44,54 @@ class ScoreOnly(Layout):
         return 1 / (1 + values) if self.selection.distance else values
 
 
+def keys_in(lists: Lists, numbers: Ints) -> Ints:
+    return lists.of(numbers).keys
+
+
 def by_chance(k: int | None, threshold: float | None = None) -> Selection:
     """The model's lists are stored and selected as a content table, whose score is the chance of a link."""
     return Selection("content", 1.0, False, k, threshold)
 
 
+class PairRules(Protocol):
+    def roles(self, numbers: Ints, *, with_links: bool = True) -> Roles: ...
+
+    def allow(self, src: Ints, dst: Ints) -> Flags: ...
+
+
 @dataclass(frozen=True)
 class Ranking:
     view: View
-    model: Model
-    rules: Rules
+    model: Model | ByVotes
+    rules: PairRules
     selection: Selection
-    more: Lists | None = None  # allowed pairs of like content, where the usual candidates may not fill a list
+    more: Callable[[Ints], Ints] | None = None  # some sources' further pairs, if the candidates may not fill a list
 
-    def store(self, block: range) -> Stored:
-        return _stored(self.lists(block), block)
+    def stored(self, graph: Graph, sources: float, runner: Runner) -> Lists:
+        """The lists of about so many sources. The graph tells what a pair costs."""
+        tasks = scoring_tasks(graph, sources, max(CANDIDATES, 3 * (self.selection.k or 0)), runner.cores)
+        blocks = _blocks(self.view, tasks)
+        return as_lists(runner.map("rank the candidates", self._store, blocks, reads=[self]), blocks)
 
-    def lists(self, block: range) -> Scored:
-        numbers, found = numbers_in(block), [_scored(np.empty(0, np.int64), np.empty(0))]
-        for sources in self.view.batches(numbers[self.rules.roles(numbers, with_links=False).is_source]):
+    def lists(self, numbers: Ints) -> Scored:
+        found = [_scored(np.empty(0, np.int64), np.empty(0))]
+        for sources in self.view.batches(numbers):
             keys = self._candidates(sources)
             found.append(self.selection.apply(_scored(keys, expit(self.model.log_odds(sources.describe(keys))))))
         return _scored(np.concatenate([rows.keys for rows in found]), np.concatenate([rows.content for rows in found]))
 
+    def _store(self, block: range) -> Stored:
+        numbers = numbers_in(block)
+        numbers = numbers[numbers >= self.view.sources.start]
+        return _stored(self.lists(numbers[self.rules.roles(numbers, with_links=False).is_source]), block)
+
     def _candidates(self, sources: Sources) -> Ints:
         if not self.more:
-            return np.sort(sources.candidates)
-        keys, votes = sources.reached()
-        allowed = self.rules.allow(*split_keys(keys))
-        keys, count = keys[allowed], max(CANDIDATES, 2 * (self.selection.k or 0))
-        best = best_of_rows(run_bounds(keys >> 32), votes[allowed], min(count, self.rules.size))
-        return distinct(np.concatenate([keys[best], self.more.of(sources.numbers).keys]))
+            return sources.candidates
+        (keys, votes), count = sources.reached(), max(CANDIDATES, 2 * (self.selection.k or 0))
+        allowed, others = self.rules.allow(*split_keys(keys)), np.append(sources.candidates, self.more(sources.numbers))
+        others = others[self.rules.allow(*split_keys(others))]
+        return distinct(np.append(best_keys(keys[allowed], votes[allowed], count), others))
 
 
 @dataclass(frozen=True)
@@ -77,9 +99,20 @@ class Listed:
     """A pair is judged in the block of each of its `ends`, and then stored in that of its src."""
 
     view: View
-    model: Model
+    model: Model | ByVotes
     ends: int  # 2 in an undirected graph, so that the score is the same both ways
     blocks: Sequence[range]
+
+    @classmethod
+    def stored(
+        cls, pairs: StoredTable, view: View, model: Model | ByVotes, ends: int, graph: Graph, runner: Runner
+    ) -> Lists:
+        size = len(view.sources)
+        blocks = _blocks(view, scoring_tasks(graph, size, CANDIDATES + ends * len(pairs) / size, runner.cores))
+        listed, arcs = cls(view, model, ends, blocks), shuffled_both_ways(runner, pairs, blocks)
+        name = "judge the listed pairs"
+        judged = runner.shuffle(name, listed.judge, blocks, arc_schema("odds"), reads=[view], rows=[arcs])
+        return as_lists(runner.map(f"{name}, then join their ends", listed.store, blocks, rows=[judged]), blocks)
 
     def judge(self, block: range, batches: Batches) -> Iterator[pa.RecordBatch]:
         """Take the pairs `both_ways`."""
@@ -98,9 +131,9 @@ class Listed:
 
     def _odds(self, keys: Ints) -> Floats:
         """A pair that is linked already is certain, and a vertex is never linked to itself."""
-        (src, dst), graph = split_keys(keys), self.view.graph
+        (src, dst), edges = split_keys(keys), self.view.edges
         odds = np.where(src == dst, -np.inf, np.inf)
-        unknown = np.flatnonzero(Rules.everyone(graph.size, graph.edges).allow(src, dst))
+        unknown = np.flatnonzero(Rules.everyone(len(edges.table), edges).allow(src, dst))
         starts = src[unknown]
         for sources in self.view.batches(distinct(starts)):
             own = unknown[slice(*np.searchsorted(starts, [sources.numbers[0], sources.numbers[-1] + 1]))]
@@ -114,6 +147,17 @@ def with_certainties(lists: Lists, layout: ScoreOnly, edges: Edges, block: range
     unknown = Rules.everyone(len(edges.table), edges).allow(scored.src, scored.dst)
     scores = np.where(unknown, layout.score_columns(scored)["score"], scored.src != scored.dst)
     return _stored(_scored(scored.keys, scores), block)
+
+
+def as_lists(stored: Sequence[Stored], blocks: Sequence[range]) -> Lists:
+    parts, rows, sources = zip(*stored, strict=True)
+    return Lists(StoredTable.of(parts), tuple(blocks), sum(rows), sum(sources))
+
+
+def _blocks(view: View, tasks: int) -> list[range]:
+    """Of all vertices, with the sources shared out evenly."""
+    cuts = (view.sources[block.start] for block in even_blocks(len(view.sources), tasks))
+    return blocks_between(cuts, view.sources.stop)
 
 
 def _scored(keys: Ints, chances: Floats) -> Scored:

@@ -1,26 +1,33 @@
 """How much say each walk has in choosing the candidates. Those that find nothing would crowd out those that do."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 from scipy.optimize import nnls
 
 from hybridsim_spark.core.arrays import distinct, numbers_in, split_keys
-from hybridsim_spark.graph.edges import Edges
-from hybridsim_spark.graph.holdout import Fold
 from hybridsim_spark.recommending.features import View
-from hybridsim_spark.recommending.folds import most_losing
-from hybridsim_spark.scoring.rules import Sample
+from hybridsim_spark.runtime.runner import Runner
 
 SAMPLED = 2000  # the most vertices to go by
 LEAST_VOTE = 0.05  # of the greatest, for the vertices that only a poor walk serves
 RIDGE = 1e-3
 
+V = TypeVar("V", bound=View)
 
-def fit_votes(edges: Edges, fold: Fold, view: View, blocks: Sequence[range]) -> tuple[float, ...]:
-    """Non-negative least squares, from the walks' shares to the edges of a fold that the view lacks."""
-    sample = Sample(fold.seed + 2, SAMPLED / most_losing(edges))
-    hidden = fold.hides(edges, np.concatenate([own[sample(own)] for own in map(numbers_in, blocks)]))
+
+def with_votes(views: Sequence[V], blocks: Sequence[range], seed: int, runner: Runner) -> list[V]:
+    """The last view is one for training, and the blocks are those of the sources."""
+    votes = runner.call("weigh the walks", _fitted, views[-1], blocks, seed)
+    return [replace(view, votes=votes) for view in views]
+
+
+def _fitted(view: View, blocks: Sequence[range], seed: int) -> tuple[float, ...]:
+    """Non-negative least squares, from the walks' shares to the edges that the view lacks."""
+    sample = view.losing(SAMPLED, seed + 2)
+    hidden = view.hidden(np.concatenate([own[sample(own)] for own in map(numbers_in, blocks)]))
     src, _ = split_keys(hidden)
     products = []
     for sources in view.batches(distinct(src)):

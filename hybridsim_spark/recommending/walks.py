@@ -10,11 +10,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark.core.arrays import Floats, Ints, numbers_in, offsets, owners, renumbered
+from hybridsim_spark.core.arrays import Floats, Ints, numbers_in, offsets, owners, places_in, renumbered
 from hybridsim_spark.core.arrow import flatten, lists
 from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.kernels.bags import SparseRows
-from hybridsim_spark.kernels.walks import top_products
+from hybridsim_spark.kernels.walks import one_each, product
 from hybridsim_spark.runtime.storage import Part, StoredTable
 
 MOST_LINKS = 2048  # that a walk may leave a vertex by, to find common neighbours
@@ -51,9 +51,19 @@ WALKS = (
 )
 
 
+class Ends(NamedTuple):
+    """Where one walk ends, with a row for each start."""
+
+    rows: SparseRows
+    may_be_new: bool = False  # can its last step lead to a vertex with no edge?
+
+
+Popular = list[tuple[int, int]]  # the greatest degrees, negated, with their vertices
+
+
 class Capped(NamedTuple):
     rows: Part  # by vertex: its `degree` and `mean_weight`, its first links, and the first few's `share` of the weight
-    popular: list[tuple[int, int]]  # the greatest degrees, negated, with their vertices
+    popular: Popular
 
 
 def capped_links(edges: Edges, block: range) -> Capped:
@@ -62,7 +72,7 @@ def capped_links(edges: Edges, block: range) -> Capped:
     rows, degrees = owners(links.indptr), np.diff(links.indptr)
     totals = np.bincount(rows, links.data, len(block))
     order = np.lexsort((-edges.degrees(links.indices), rows))
-    places = np.arange(len(order)) - links.indptr[rows]
+    places = places_in(links.indptr)
 
     def first(most: int, values: np.ndarray) -> pa.ListArray:
         return lists(offsets(np.minimum(degrees, most)), values[order[places < most]])
@@ -70,23 +80,23 @@ def capped_links(edges: Edges, block: range) -> Capped:
     columns = {f"first_{most}": first(most, links.indices) for most in (FEW_LINKS, MOST_LINKS)}
     columns["share"] = first(FEW_LINKS, links.data / np.where(totals, totals, 1)[rows])
     part = Part.write(pa.record_batch({**columns, "degree": degrees, "mean_weight": totals / np.maximum(degrees, 1)}))
-    return Capped(part, [(-int(degrees[row]), block[row]) for row in np.argsort(-degrees, kind="stable")[:POPULAR]])
+    return Capped(part, most_popular(block, degrees, POPULAR))
 
 
 @dataclass(frozen=True)
 class Walks:
     edges: Edges
     links: StoredTable  # as `capped_links` makes them
-    popular: tuple[tuple[int, int], ...]
+    popular: Popular
     alike: StoredTable  # by vertex: lists of `dst` and `content`, closest first
     weighted: bool  # do directions or weights say more than the bare links?
 
     @classmethod
     def of(cls, edges: Edges, blocks: Sequence[Capped], alike: StoredTable, *, weighted: bool) -> "Walks":
         popular = sorted(vertex for block in blocks for vertex in block.popular)[:POPULAR]
-        return cls(edges, StoredTable.of(block.rows for block in blocks), tuple(popular), alike, weighted)
+        return cls(edges, StoredTable.of(block.rows for block in blocks), popular, alike, weighted)
 
-    def ends(self, numbers: Ints) -> list[SparseRows]:
+    def ends(self, numbers: Ints) -> list[Ends]:
         """For each walk, a row for each start: how much reaches the vertices that it is not linked to.
 
         The last is no walk, but the degrees of the most linked vertices.
@@ -100,18 +110,11 @@ class Walks:
             else:
                 frontier = self._rows(steps[0], numbers, FEW_LINKS) if len(steps) == 2 else itself
             reached[steps] = self._step(frontier, steps[-1], most, damping, excluded)
-            found.append(reached[steps])
-        negated, popular = np.array(self.popular).T
-        degrees = SparseRows.build(np.array([0, len(popular)]), popular, -negated)
-        return [*found, product(one_each(np.zeros_like(numbers)), degrees, POPULAR, excluded)]
+            found.append(Ends(reached[steps], may_be_new=steps[-1] == "alike"))
+        return [*found, Ends(popular_ends(self.popular, excluded, POPULAR))]
 
     def column(self, numbers: Ints, name: str) -> Floats:
         return self.links.take(numbers, [name])[name].to_numpy()
-
-    def closest(self, numbers: Ints) -> Floats:
-        """Each vertex's best content score with any other, or 0."""
-        bounds, scores = flatten(self.alike.take(numbers, ["content"])["content"])
-        return np.where(np.diff(bounds), np.append(scores, 0)[bounds[:-1]], 0)
 
     def _step(self, frontier: SparseRows, step: Step, most: int, damping: float, excluded: SparseRows) -> SparseRows:
         members, places = renumbered(frontier.columns, len(self.links))
@@ -122,21 +125,33 @@ class Walks:
         )
 
     def _rows(self, step: Step, numbers: Ints, most: int) -> SparseRows:
-        if step == "alike":  # by reciprocal rank, which means the same under any measure
-            bounds, others = flatten(self.alike.take(numbers, ["dst"])["dst"])
-            return SparseRows.build(bounds, others, 1 / (3 + np.arange(len(others)) - bounds[owners(bounds)]))
+        if step == "alike":
+            return by_rank(self.alike, numbers)
         rows = self.links.take(numbers, [f"first_{most}", *["share"] * (step == "arc")])
         return SparseRows.build(*flatten(rows[0]), flatten(rows[1])[1] if step == "arc" else None)
 
 
-def product(left: SparseRows, right: SparseRows, keep: int, excluded: SparseRows | None = None) -> SparseRows:
-    """The `keep` greatest values of each row of left · right."""
-    excluded = excluded or SparseRows.build(np.zeros_like(left.bounds), np.empty(0, np.int32))
-    return SparseRows.build(*top_products(left, right, excluded, keep))
+def most_popular(block: range, degrees: Ints, count: int) -> Popular:
+    return [(-int(degrees[row]), block[row]) for row in np.argsort(-degrees, kind="stable")[:count]]
 
 
-def one_each(columns: Ints) -> SparseRows:
-    return SparseRows.build(np.arange(len(columns) + 1), columns, np.ones(len(columns)))
+def popular_ends(popular: Popular, excluded: SparseRows, keep: int) -> SparseRows:
+    """The same degrees for every start, but for its excluded vertices."""
+    negated, vertices = np.array(popular).T
+    degrees = SparseRows.build(np.array([0, len(vertices)]), vertices, -negated)
+    return product(one_each(np.zeros(len(excluded.bounds) - 1, np.int32)), degrees, keep, excluded)
+
+
+def by_rank(alike: StoredTable, numbers: Ints) -> SparseRows:
+    """Lists of closest content, weighted by reciprocal rank, which means the same under any measure."""
+    bounds, others = flatten(alike.take(numbers, ["dst"])["dst"])
+    return SparseRows.build(bounds, others, 1 / (3 + places_in(bounds)))
+
+
+def closest_scores(alike: StoredTable, numbers: Ints) -> Floats:
+    """Each vertex's best content score with any other, or 0."""
+    bounds, scores = flatten(alike.take(numbers, ["content"])["content"])
+    return np.where(np.diff(bounds), np.append(scores, 0)[bounds[:-1]], 0)
 
 
 def self_and_linked(edges: Edges, numbers: Ints) -> SparseRows:
