@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         evaluate,
         explain,
         hybrid_similarity,
+        match,
         recommend,
     )
     from hybridsim_spark.index.query import Index
@@ -34,6 +35,7 @@ __all__ = [
     "explain",
     "graphframes_package",
     "hybrid_similarity",
+    "match",
     "recommend",
     "to_graphframe",
     "to_matrix",

@@ -23,19 +23,26 @@ def on_graph(
     command: str, graph: Any, edges: Any, keywords: Mapping[str, Any], rank_by: Table | None = None
 ) -> AbstractContextManager[Request]:
     """In place of the vertices and the edges, there may be a GraphFrame or a networkx graph."""
-    parts = {}
-    # By their methods, as a table may have columns named `nodes` or `edges`.
-    if hasattr(type(graph), "is_directed"):
-        id, *ends = (keywords.get(name) or name for name in ("id", "src", "dst"))
-        vertices, links = networkx_tables(graph, id, ends, [INPUTS["vertices"], INPUTS["edges"]])
-        # An undirected graph lists each edge in one direction, which is arbitrary.
-        parts = {"vertices": vertices, "edges": links} | ({} if graph.is_directed() else {"direction": "both"})
-    elif not hasattr(type(graph), "columns") and hasattr(graph, "vertices"):
-        parts = {"vertices": graph.vertices, "edges": graph.edges}
-    if graph is None or (parts and edges is not None):
-        raise InputError("Give a table of vertices and any edges, or one GraphFrame or networkx graph.")
+    id, *ends = (keywords.get(name) or name for name in ("id", "src", "dst"))
+    parts = _parts_of(graph, edges, id, ends)
+    if (other := keywords.get("other_vertices")) is not None:
+        parts |= _parts_of(other, keywords.get("other_edges"), keywords.get("other_id") or id, ends, "other_")
     tables = None if rank_by is None else [convert("rank_by", rank_by, Table)]
     return on_tables(command, {"vertices": graph, "edges": edges, "tables": tables, **keywords, **parts})
+
+
+def _parts_of(graph: Any, edges: Any, id: str, ends: list[str], prefix: str = "") -> dict[str, Any]:
+    """The settings that a graph stands for. A table stands for none."""
+    names, parts = [f"{prefix}vertices", f"{prefix}edges"], {}
+    # By their methods, as a table may have columns named `nodes` or `edges`.
+    if hasattr(type(graph), "is_directed"):
+        parts = dict(zip(names, networkx_tables(graph, id, ends, [INPUTS[name] for name in names]), strict=True))
+    elif not hasattr(type(graph), "columns") and hasattr(graph, "vertices"):
+        parts = dict(zip(names, (graph.vertices, graph.edges), strict=True))
+    if graph is None or (parts and edges is not None):
+        raise InputError("Give a table of vertices and any edges, or one GraphFrame or networkx graph.")
+    # An undirected graph lists each edge in one direction, which is arbitrary.
+    return {**parts, "direction": "both"} if hasattr(type(graph), "is_directed") and not graph.is_directed() else parts
 
 
 @contextmanager
@@ -52,11 +59,20 @@ def on_tables(command: str, arguments: Mapping[str, Any]) -> Iterator[Request]:
         return title
 
     ends, id = (settings.src, settings.dst), (settings.id,)
-    keys = {"edges": ends, "pairs": ends, "sources": id, "targets": id}
+    keys = {
+        "edges": ends,
+        "pairs": ends,
+        "sources": id,
+        "targets": id,
+        "other_edges": ends,
+        "known": ends,
+        "truth": ends,
+        "interactions": (settings.user, settings.item),
+    }
     paths: dict[str, Any] = {name: named(values.get(name), INPUTS[name], keys.get(name, ())) for name in INPUTS}
     options = {key: _plain(value) for key, value in settings.options.items()}
     options |= {key: named(options[key], f'The table "{key}"') for key in measures.table_options(settings)}
-    settings = replace(settings, options=options, **paths)
+    settings = replace(settings, options=options, **paths).for_command(command)
     check(command, settings)
     with open_runner(settings, tables.values(), in_library=True) as runner, shown_progress(runner):
         runner.work_dir = settings.work_dir and f"{settings.work_dir}/hybridsim-{uuid.uuid4().hex}"

@@ -85,10 +85,11 @@ def explain(
 def recommend(vertices: AnyTable, edges: AnyTable | None = None, **settings: Any) -> Computed:
     """Find each vertex's `top_k` likeliest missing links, or score just the `pairs`.
 
+    With `interactions`, the vertices are items, and it finds each user's. `sources` are then users.
     `threshold` is the least score, from 0 to 1. The tables are as for `hybrid_similarity`.
 
     Returns:
-        A table of src, dst, score and rank. Its `report` has the recall of held-out edges.
+        A table of src, dst, score and rank. Its `report` has the recall of held-out edges or interactions.
     """
     from hybridsim_spark.recommending.recommendation import recommendations
 
@@ -96,6 +97,31 @@ def recommend(vertices: AnyTable, edges: AnyTable | None = None, **settings: Any
         job = request.job()
         result = recommendations(job)
         warn_if_empty(job, result, "recommendations")
+        return computed(job.runner, job.dataset(result), result.notes | {"graph": job.health()})
+
+
+@public
+def match(
+    vertices: AnyTable,
+    edges: AnyTable | None = None,
+    other_vertices: AnyTable | None = None,
+    other_edges: AnyTable | None = None,
+    **settings: Any,
+) -> Computed:
+    """Pair the records of two catalogues one to one. Each one's tables are as for `hybrid_similarity`.
+
+    `threshold` is the least confidence, 0.5 unless given.
+
+    Returns:
+        A table of src, dst, confidence, content and surroundings. A record with no match has no row. With `truth`,
+        its `report` has the precision and recall by threshold.
+    """
+    from hybridsim_spark.app.matching import match_inputs
+    from hybridsim_spark.matching.matches import matches
+
+    other = {"other_vertices": other_vertices, "other_edges": other_edges}
+    with on_graph("match", vertices, edges, settings | other) as request:
+        job, result = matches(match_inputs(request), request.settings.threshold, request.runner)
         return computed(job.runner, job.dataset(result), result.notes | {"graph": job.health()})
 
 

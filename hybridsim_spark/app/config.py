@@ -1,6 +1,6 @@
 """The settings of a command or a call, beyond those of the method."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 from hybridsim_spark.core.errors import InputError
@@ -11,6 +11,11 @@ from hybridsim_spark.io.secrets import has_password
 INPUTS = {
     "vertices": "The vertex table",
     "edges": "The edge table",
+    "interactions": "The interactions table",
+    "other_vertices": "The other vertex table",
+    "other_edges": "The other edge table",
+    "known": "The known table",
+    "truth": "The truth table",
     "pairs": "The pairs table",
     "sources": "The sources table",
     "targets": "The targets table",
@@ -25,6 +30,15 @@ class CommandSettings(Settings):
 
     vertices: str | None = setting(None, "a file, folder, glob or table:NAME", path=True)
     edges: str | None = setting(None, "the same; without edges, every score is the content score", path=True)
+    interactions: str | None = setting(None, "which user had which item; the vertices are then the items", path=True)
+    user: str = setting("user", "the column of the interactions with a user's id")
+    item: str = setting("item", "the column of the interactions with an item's id")
+    other_vertices: str | None = setting(None, "the second catalogue, whose ids are apart from the first's", path=True)
+    other_edges: str | None = setting(None, "the second catalogue's links", path=True)
+    other_id: str | None = setting(None, "its id column (else as id)")
+    other_content: tuple[str, ...] = setting((), "its content columns, in the order of content's (else the same names)")
+    known: str | None = setting(None, "src, dst pairs that are known to match", path=True)
+    truth: str | None = setting(None, "src, dst pairs that are known to be right, used only to judge", path=True)
     pairs: str | None = setting(None, "score just these src, dst pairs", path=True)
     sources: str | None = setting(None, "only these ids as src", path=True)
     targets: str | None = setting(None, "only these ids as dst", path=True)
@@ -45,6 +59,7 @@ class CommandSettings(Settings):
     spark: dict[str, Any] = setting({}, "a Spark setting; repeat it for more")
     jars: tuple[str, ...] = setting((), "the GraphFrames JARs on disk (else fetched from Maven Central)", path=True)
     verbose: bool = setting(False, "show Spark's own warnings and errors")
+    command: str = setting("run", "")  # as `for_command` sets it
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -63,6 +78,17 @@ class CommandSettings(Settings):
                 )
         if self.pairs:
             self.refuse_selection_beside_pairs(sources=bool(self.sources), targets=bool(self.targets))
+
+    def for_command(self, command: str) -> "CommandSettings":
+        """`recommend` learns from shared users in its own way, and takes them as content only for want of any."""
+        settings = replace(self, command=command, time=self.time if command == "recommend" else None)
+        joins = self.interactions and command != "match" and not (settings.lists_for_users and self.content)
+        return settings.with_shared_users() if joins else settings
+
+    @property
+    def lists_for_users(self) -> bool:
+        """Whether the result's `src` is a user."""
+        return self.command == "recommend" and bool(self.interactions)
 
     @property
     def given_table(self) -> Table | None:

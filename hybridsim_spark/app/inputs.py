@@ -1,18 +1,53 @@
 """Opening the tables that the settings name."""
 
+import logging
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import permutations
 
 from hybridsim_spark import measures
 from hybridsim_spark.app.config import INPUTS, CommandSettings
 from hybridsim_spark.core.columns import plain
 from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.graph.cleaning import IF_A_LOG
 from hybridsim_spark.io.reader import Reader
 from hybridsim_spark.io.records import Wanted
 from hybridsim_spark.pipeline import Inputs, Job, prepare
 from hybridsim_spark.runtime.datasets import Dataset
 from hybridsim_spark.runtime.locations import Location
 from hybridsim_spark.runtime.runner import Runner
+
+log = logging.getLogger(__name__)
+
+_ID = r"s?[ _.-]?(id|idx|key|no|name)?"
+USER_NAMES = re.compile(rf"(user|customer|client|visitor|shopper|buyer|member|reviewer){_ID}|uid")
+ITEM_NAMES = re.compile(rf"(item|product|article|movie|book|song|track|video|sku){_ID}|iid|asin|isbn")
+
+
+class _Links(Wanted):
+    """An edge table's ends. Were they users and items, user 17 would be read as item 17."""
+
+    def find_keys(self, header: Sequence[str], table: str) -> tuple[str, ...]:
+        user, item = (next(filter(names.fullmatch, map(plain, header)), None) for names in (USER_NAMES, ITEM_NAMES))
+        if user and item and not self.keys_in(header):
+            raise InputError(
+                f'{table} has the columns "{user}" and "{item}", as a log of which user had which item does. '
+                "Give it as --interactions or, if both hold ids of the vertices, name them with --src and --dst."
+            )
+        return super().find_keys(header, table)
+
+
+@dataclass(frozen=True)
+class _Ids(Wanted):
+    """A list of ids, whose column may also have the name of the vertices' own."""
+
+    alias: str = "id"
+
+    @property
+    def key_choices(self) -> list[tuple[str, ...]]:
+        return [*super().key_choices, (self.alias,)]
 
 
 @dataclass
@@ -39,20 +74,15 @@ class Request:
                     settings = settings.as_typed()
             vertices = self._vertices(settings, labelled=labelled)
             ids = vertices.pick("The vertex table", id=settings.id)
-            ends = (settings.src, settings.dst)
-            amounts = _once(*filter(None, [settings.edge_weight, measures.edge_length(settings)]))
-            wanted = Wanted("edges", ends, amounts, rest=settings.edge_where is not None)
-            edges = read(settings.edges, wanted, dict.fromkeys(amounts, False), ids) if settings.edges else None
-            pairs = read(settings.pairs, Wanted("pairs", ends), {}, ids) if settings.pairs else None
-            sources, targets = (
-                read(path, Wanted("ids", (settings.id,)), {}, ids) if path else None
-                for path in (settings.sources, settings.targets)
-            )
+            edges = self.edges(settings.edges, ids)
+            pairs, sources, targets = self._listed(settings, ids)
+            interactions = self._interactions(settings) if settings.interactions else None
             tables = {
                 name: read(settings.options[name], Wanted("pairs", ("src", "dst"), columns), {"score": False}, ids)
                 for name, columns in measures.table_options(settings).items()
             }
-        return Inputs(vertices, edges, pairs, sources, targets), replace(settings, options=settings.options | tables)
+        inputs = Inputs(vertices, edges, pairs, sources, targets, interactions)
+        return inputs, replace(settings, options=settings.options | tables)
 
     def similarities(self, score: str) -> tuple[Dataset, Dataset | None]:
         """Return a computed table, and any vertices."""
@@ -61,9 +91,36 @@ class Request:
         scores = self.reader.read(settings.similarities, Wanted("pairs", ("src", "dst"), (score,)), {score: False})
         return scores, self._vertices(settings, labelled=True) if settings.vertices else None
 
+    def edges(self, path: str | None, ids: Dataset) -> Dataset | None:
+        if not path:
+            return None
+        settings, ends = self.settings, (self.settings.src, self.settings.dst)
+        if any(USER_NAMES.fullmatch(a) and ITEM_NAMES.fullmatch(b) for a, b in permutations(map(plain, ends))):
+            log.warning("Both ends of an edge are vertices, so user 17 is item 17. %s", IF_A_LOG)
+        amounts = once(*filter(None, [settings.edge_weight, measures.edge_length(settings)]))
+        wanted = _Links("edges", ends, amounts, rest=settings.edge_where is not None)
+        return self.reader.read(path, wanted, dict.fromkeys(amounts, False), ids)
+
+    def _listed(self, settings: CommandSettings, ids: Dataset) -> list[Dataset | None]:
+        """Any pairs, sources and targets. Where the result lists items for users, they may be named so."""
+        ends, keys = (settings.src, settings.dst), (settings.id, settings.id)
+        if settings.lists_for_users:
+            ends = keys = settings.user, settings.item
+        wanted = [Wanted("pairs", ends), *(_Ids("ids", (key,), alias=settings.id) for key in keys)]
+        paths = settings.pairs, settings.sources, settings.targets
+        return [self.reader.read(path, own, {}, ids) if path else None for path, own in zip(paths, wanted, strict=True)]
+
+    def _interactions(self, settings: CommandSettings) -> Dataset:
+        assert settings.interactions
+        values = once(*filter(None, [settings.interaction_weight, settings.time]))
+        wanted = Wanted("edges", (settings.user, settings.item), values)
+        table = self.reader.read(settings.interactions, wanted, dict.fromkeys(values, False))
+        named = {"weight": settings.interaction_weight, "time": settings.time}
+        return table.pick(INPUTS["interactions"], src=settings.user, dst=settings.item, **named)
+
     def _vertices(self, settings: CommandSettings, *, labelled: bool) -> Dataset:
         assert settings.vertices
-        id, *others = _once(settings.id, *settings.columns, *([settings.label] if labelled and settings.label else []))
+        id, *others = once(settings.id, *settings.columns, *([settings.label] if labelled and settings.label else []))
         content = [name for name in others if plain(name) in map(plain, settings.content)]
         typed = {name: measures.reads_as_text(settings, name) for name in content}
         return self.reader.read(settings.vertices, Wanted("vertices", (id,), tuple(others)), typed)
@@ -79,7 +136,7 @@ def refuse_overlap(reader: Reader, settings: CommandSettings, output: Location) 
                 raise InputError(f"The output {output} overlaps the input {path}. Write to a folder of its own.")
 
 
-def _once(*names: str) -> tuple[str, ...]:
+def once(*names: str) -> tuple[str, ...]:
     """The first spelling of each name."""
     compared = list(map(plain, names))
     return tuple(names[compared.index(name)] for name in dict.fromkeys(compared))

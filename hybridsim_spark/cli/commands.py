@@ -30,6 +30,7 @@ def execute(command: str, settings: CommandSettings, console: Console) -> None:
         outputs = (*outputs, FOLDER, *([CHANGES] if settings.previous else []))
     if command != "cluster":  # a file may hold the algorithm, which would point to Spark
         settings = replace(settings, algorithm="auto")
+    settings = settings.for_command(command)
     _require(command, settings, writes=bool(outputs))
     check(command, settings)
     with workspace(command, settings, outputs, console.secrets) as space:
@@ -102,6 +103,20 @@ def recommend(space: Workspace) -> str:
     return summaries.recommendations(result.notes, space.folder)
 
 
+def match(space: Workspace) -> str:
+    from hybridsim_spark.app.matching import match_inputs
+    from hybridsim_spark.matching.matches import matches
+
+    inputs = match_inputs(space)
+    space.resume()
+    job, result = matches(inputs, space.settings.threshold, space.runner)
+    space.describe(job)
+    space.write("matches", job.dataset(result))
+    space.report["settings"] |= {"top_k": None, "threshold": result.notes["threshold"]}
+    space.report |= result.notes
+    return summaries.matches(result.notes, space.folder)
+
+
 def cluster(space: Workspace) -> str:
     from hybridsim_spark.mining.clustering import from_graph, from_table
 
@@ -152,6 +167,7 @@ ACTIONS: dict[str, tuple[Callable[[Workspace], str], tuple[str, ...]]] = {
     "estimate": (estimate, ()),
     "explain": (explain, ()),
     "recommend": (recommend, ("recommendations",)),
+    "match": (match, ("matches",)),
     "cluster": (cluster, ("clusters", "cluster_summaries")),
     "classify": (classify, ("predictions",)),
     "evaluate": (evaluate, ("evaluation.json", "evaluation.html")),

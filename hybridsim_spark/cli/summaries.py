@@ -77,11 +77,31 @@ def recommendations(notes: dict[str, Any], folder: str) -> str:
     written, held_out = f"{notes['rows']:,} rows in {folder}/recommendations", notes["held_out"]
     if notes["ranked_by"] == "combined":
         return f"{written}, ranked by the combined score: there are too few edges to learn from."
-    if not held_out["vertices"]:
+    if notes["ranked_by"] == "walks":
+        return f"{written}, ranked by the walks' vote: there are too few interactions to learn from."
+    counted, hidden, parts = "vertices", "edges", {"recall": held_out}
+    if "users" in held_out:
+        counted, hidden = "users", "interactions"
+        parts = {"all items": held_out, "known items": held_out["known_items"], "new items": held_out["new_items"]}
+    if not held_out[counted]:
         return written
-    title = f"Recall at {held_out['k']} of held-out edges, on {held_out['vertices']:,} vertices:\n"
-    rows = [[name, f"{recall:.3f}"] for name, recall in held_out["recall"].items()]
-    return title + _grid(["method", "recall"], rows) + "\n" + written
+    title = f"Recall at {held_out['k']} of held-out {hidden}, on {held_out[counted]:,} {counted}:\n"
+    recalls = {name: part["recall"] for name, part in parts.items() if part[counted]}
+    rows = [[method, *(f"{own[method]:.3f}" for own in recalls.values())] for method in held_out["recall"]]
+    return title + _grid(["method", *recalls], rows) + "\n" + written
+
+
+def matches(notes: dict[str, Any], folder: str) -> str:
+    first, other = notes["records"].values()
+    written = f"{notes['rows']:,} rows in {folder}/matches, from {first:,} and {other:,} records."
+    if notes["rows"]:
+        written += f" Their mean confidence is {notes['mean_confidence']:.3f}."
+    rows = [
+        [f"{row['threshold']:g}", f"{row['rows']:,}", f"{row['precision']:.3f}", f"{row['recall']:.3f}"]
+        for row in notes["truth"] or ()
+        if row["judged"]
+    ]
+    return (_grid(["threshold", "rows", "precision", "recall"], rows) + "\n" if rows else "") + written
 
 
 def clusters(report: dict[str, Any], folder: str) -> str:

@@ -9,23 +9,30 @@ _GRAPH = (
     *("vertices", "edges", "id", "src", "dst", "content", "measure", "options", "content_weight"),
     *("edge_weight", "edge_where", "direction", "allow_dangling", *_TASKS, "master", "spark", "verbose"),
 )
+_USERS = ("interactions", "user", "item", "interaction_weight")
 _RULES = ("exclude_linked", "same", "different")
 _SEARCH = ("method", "target_recall", "min_recall", "bands", "rows", "max_rounds")
 _LISTS = ("top_k", "threshold", "sources", "targets", *_RULES, "max_rows", *_SEARCH)
 _OUTPUT = ("output", "overwrite")
 _INDEX = ("index", "previous")
-_RUN = (*_GRAPH, *_LISTS, *_OUTPUT, "tables", "all_pairs", "pairs", "show", *_INDEX)
+_RUN = (*_GRAPH, *_USERS, *_LISTS, *_OUTPUT, "tables", "all_pairs", "pairs", "show", *_INDEX)
+_MINING = (*_GRAPH, *_USERS, *_LISTS, *_OUTPUT, "tables", "all_pairs")
 _CLUSTERS = ("clusters", "algorithm", "resolution", "label", "show")
 
 # A TOML file may hold any setting, so that one file serves every command.
 SETTINGS: dict[str, tuple[str, ...]] = {
     "run": _RUN,
     "estimate": _RUN,  # it is asked about a run, in that run's words
-    "explain": (*_GRAPH, "pair", "show"),
-    "recommend": (*_GRAPH, *_LISTS, *_OUTPUT, "pairs", "show"),
-    "cluster": (*_GRAPH, *_LISTS, *_OUTPUT, *_CLUSTERS, "tables", "all_pairs", "hops", "similarities", "jars"),
-    "classify": (*_GRAPH, *_LISTS, *_OUTPUT, "tables", "all_pairs", "label", "sample"),
-    "evaluate": (*_GRAPH, *_RULES, *_OUTPUT, "tables", "top_k", "show", "label", "objective", "sample"),
+    "explain": (*_GRAPH, *_USERS, "pair", "show"),
+    "recommend": (*_GRAPH, *_USERS, "time", *_LISTS, *_OUTPUT, "pairs", "show"),
+    "match": (
+        *(name for name in _GRAPH if name != "content_weight"),
+        *("other_vertices", "other_edges", "other_id", "other_content", "known", "truth", "threshold"),
+        *("sources", "targets", "same", "different", "show", *_SEARCH, *_OUTPUT),
+    ),
+    "cluster": (*_MINING, *_CLUSTERS, "hops", "similarities", "jars"),
+    "classify": (*_MINING, "label", "sample"),
+    "evaluate": (*_GRAPH, *_USERS, *_RULES, *_OUTPUT, "tables", "top_k", "show", "label", "objective", "sample"),
 }
 
 # A function returns its result, and leaves the session to its caller.
@@ -39,7 +46,9 @@ def _keywords(command: str) -> tuple[str, ...]:
 
 KEYWORDS: dict[str, tuple[str, ...]] = {
     "hybrid_similarity": _keywords("run"),
-    **{command: _keywords(command) for command in ("estimate", "explain", "recommend", "classify", "evaluate")},
+    **{
+        command: _keywords(command) for command in ("estimate", "explain", "recommend", "match", "classify", "evaluate")
+    },
     "cluster": (*_keywords("cluster"), "summaries"),
     "cluster_table": ("table", "vertices", "id", "rank_by", "distance", "threshold", "summaries", *_CLUSTERS, *_TASKS),
 }
