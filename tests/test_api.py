@@ -194,7 +194,7 @@ def test_a_signature_has_its_settings_and_their_defaults(name):
     defaults = {spec.name: spec.default for spec in fields(CommandSettings) if spec.name != "options"}
 
     assert sorted(parameters) == sorted(KEYWORDS[name])
-    for parameter in list(parameters.values())[2:]:
+    for parameter in list(parameters.values())[4 if name == "match" else 2 :]:  # after the tables
         assert parameter.kind is parameter.KEYWORD_ONLY
         assert parameter.annotation is not parameter.empty
         assert parameter.default in (defaults.get(parameter.name, parameter.default), None, parameter.empty)

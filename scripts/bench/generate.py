@@ -13,6 +13,7 @@ TOKENS = 40
 VOCABULARY = 50_000
 MEAN_DEGREE = 10
 INSIDE = 0.8  # the share of edges that stay in their community
+USER_ROWS, ITEM_ROWS = 50, 150  # in a log, on average
 DIMENSIONS, LATENT, TOPICS = 384, 48, 50
 
 
@@ -26,6 +27,24 @@ def generate(size: int, seed: int = 0, *, dense: bool = False) -> tuple[pa.Table
     flat = pa.ListArray.from_arrays(np.arange(size + 1) * content.shape[1], content.ravel())
     vertices = pa.table({"id": ids, "label": community, "vector" if dense else "words": flat})
     return vertices, pa.table({"src": ids[src], "dst": ids[dst]})
+
+
+def generate_log(rows: int, seed: int = 0) -> tuple[pa.Table, pa.Table, pa.Table]:
+    """Return items, their edges, and about so many rows of `user`, `item` and `time`.
+
+    A user draws most items from two communities. The user 0 has up to 100,000 items, and all users have the item 0.
+    """
+    random, users = np.random.default_rng(seed), rows // USER_ROWS
+    items, edges = generate(rows // ITEM_ROWS, seed)
+    community, ids = items["label"].to_numpy(), items["id"].to_numpy()
+    bounds, activity = np.searchsorted(community, np.arange(community[-1] + 2)), random.lognormal(size=users)
+    user = random.choice(users, rows, p=activity / activity.sum())
+    home = random.integers(community[-1] + 1, size=(users, 2))[user, random.integers(2, size=rows)]
+    home = np.where(random.random(rows) < INSIDE, home, random.integers(community[-1] + 1, size=rows))
+    item = ids[bounds[home] + (np.diff(bounds)[home] * 0.9 * random.random(rows) ** 3).astype(int)]  # a tenth are new
+    most = np.unique(item)[:100_000]
+    user, item = np.concatenate([user, 0 * most, np.arange(users)]), np.concatenate([item, most, np.zeros(users, int)])
+    return items, edges, pa.table({"user": user, "item": item, "time": random.random(len(user))})
 
 
 def write(folder: Path, vertices: pa.Table, edges: pa.Table) -> Path:

@@ -30,15 +30,19 @@ GRAPHS: Mapping[str, Mapping[str, str]] = {
 
 
 class Split:
-    """A real graph, less a seeded tenth of its edges."""
+    """A real graph, less a seeded tenth of its edges, and less all those of a `new` share of its vertices."""
 
-    def __init__(self, graph: Path, seed: int = 0) -> None:
+    def __init__(self, graph: Path, seed: int = 0, new: float = 0.0) -> None:
         self.random = np.random.default_rng(seed)
         self.ids = pd.Index(pd.read_parquet(graph / "vertices.parquet", columns=["id"]).id)
         rows = pd.read_parquet(graph / "edges.parquet")
         ends = np.sort([self.ids.get_indexer(rows.src), self.ids.get_indexer(rows.dst)], axis=0)
         edges = self.random.permutation(np.unique(ends[:, (ends[0] >= 0) & (ends[0] < ends[1])].T, axis=0))
         self.hidden, kept = np.split(edges, [len(edges) // 10])
+        if new:
+            is_new = self.random.random(len(self.ids)) < new
+            lost = is_new[kept].any(axis=1)
+            self.hidden, kept = np.vstack([self.hidden, kept[lost]]), kept[~lost]
         self.links, self.missing = self._matrix(kept), self._matrix(self.hidden)
         self.tested = np.sort(self.random.permutation(np.unique(self.hidden))[:TESTED])
         self.graph = graph / "vertices.parquet", self._frame(kept)
@@ -100,6 +104,12 @@ def missing_links(data: Path) -> Iterator[Figures]:
         recalls = Split(data / name).recalls(**settings)
         best = max(recall for method, recall in recalls.items() if method != "recommend")
         yield {"graph": name, **recalls, "ratio": recalls["recommend"] / best}
+
+
+def new_vertices(data: Path) -> Iterator[Figures]:
+    """The same, where a tenth of the vertices have lost all their edges too."""
+    for name in ("cora", "pubmed", "wikispeedia", "debian"):
+        yield {"graph": name, **Split(data / name, new=0.1).recalls(**GRAPHS[name])}
 
 
 def listed_pairs(data: Path) -> Iterator[Figures]:

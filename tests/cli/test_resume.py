@@ -16,6 +16,7 @@ COMMANDS = {
     "lsh": ("run --method lsh --bands 4 --measure tfidf", "combined"),
     "refresh": ("run --tables combined,profile --previous {earlier}", "changes/combined"),
     "recommend": ("recommend", "recommendations"),
+    "match": ("match --other-vertices {graph}/vertices.parquet --other-edges {graph}/edges.parquet", "matches"),
     "cluster": ("cluster --clusters 3 --label label", "clusters"),
     "classify": ("classify --label label", "predictions"),
 }
@@ -64,7 +65,7 @@ def leftovers(tmp_path, pattern="*"):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_retry_does_only_what_was_left_and_gives_the_same_rows(command, graph, tmp_path, name):
-    arguments, written = COMMANDS[name][0].format(earlier=tmp_path / "earlier").split(), COMMANDS[name][1]
+    arguments, written = COMMANDS[name][0].format(earlier=tmp_path / "earlier", graph=graph).split(), COMMANDS[name][1]
     if name == "refresh":
         command(*COMMANDS["exact"][0].split(), output="earlier")
         pq.write_table(pq.read_table(graph / "edges.parquet")[1:], graph / "edges.parquet")

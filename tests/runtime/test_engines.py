@@ -25,6 +25,11 @@ COMMANDS = {
     "leiden": "cluster --content=vector --measure=euclidean --option=standardize=true",
     "power": "cluster --content=words --clusters=3 --algorithm=power-iteration",
     "cached": "run --content=text --measure=edit --sources={folder}/vertices.parquet --index",
+    "users": "recommend --content=words --interactions={folder}/log.parquet --time=day --interaction-weight=w "
+    "--same=label",
+    "related": "run --content=words --interactions={folder}/log.parquet --show=seen",
+    "match": "match --content=text,label --other-vertices={folder}/other.parquet --other-edges={folder}/edges.parquet "
+    "--threshold=0 --show=seen --truth={folder}/edges.parquet",
 }
 CASES = [pytest.param(name, marks=[] if name == "run" else pytest.mark.slow) for name in COMMANDS]
 
@@ -43,6 +48,12 @@ def folder(tmp_path_factory):
     }
     pq.write_table(pa.table(vertices.to_pydict() | more), folder / "vertices.parquet", row_group_size=300)
     pq.write_table(edges.append_column("w", [random.random(len(edges))]), folder / "edges.parquet", row_group_size=999)
+    pq.write_table(
+        pa.table({"id": vertices["id"], "text": more["text"], "label": more["label"]})[100:], folder / "other.parquet"
+    )
+    log = {"user": [f"u{id}" for id in edges["src"].to_pylist()], "item": edges["dst"], "w": random.random(len(edges))}
+    log["day"] = pa.array(random.integers(10_000, 11_000, len(edges), np.int32), pa.date32())
+    pq.write_table(pa.table(log), folder / "log.parquet", row_group_size=999)
     return folder
 
 
@@ -81,7 +92,9 @@ def test_with_no_shared_folder_spark_brings_what_each_stage_declares(spark, fold
     assert outcome(folder, COMMANDS[name], tmp_path / "spark", "spark") == embedded
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name == "users")) for name in COMMANDS]
+)
 def test_a_command_writes_the_same_on_any_number_of_cores(folder, tmp_path, monkeypatch, name):
     monkeypatch.setattr("hybridsim_spark.runtime.blocks.LEAST_TASK_SECONDS", 1e-4)
     found = []
