@@ -1,7 +1,7 @@
-"""Strips of U Uᵀ − D Dᵀ for a small D, at little more than the cost of the first product.
+"""Strips of U Uᵀ − D Dᵀ for a small D, or none, at little more than the cost of the first product in 8 bits.
 
-By Cauchy–Schwarz, the second moves a score by at most ‖d‖ ‖d'‖. It is computed only for the pairs that could then
-still enter a heap. The others keep the first product, which is below their cutoffs too.
+A pair passes two filters, each a true upper bound: the first product in 8 bits, with ‖d‖ ‖d′‖ for the second; and both
+products in 8 bits. Only a pair that could then still reach a cutoff is scored in float32. The others get −∞.
 """
 
 from collections.abc import Iterator
@@ -10,60 +10,120 @@ from typing import NamedTuple
 import numpy as np
 
 from hybridsim_spark.core.arrays import Floats, Ints
-from hybridsim_spark.kernels import products
+from hybridsim_spark.kernels.byte_tile import ROWS
 from hybridsim_spark.kernels.jit import kernel, reassociating
-from hybridsim_spark.kernels.lanes import WIDTH, at_least, load, lowest_bit
+from hybridsim_spark.kernels.lanes import WIDTH, aligned_zeros, at_least, load, lowest_bit, prefetch, store
+from hybridsim_spark.kernels.quantized import Quantized, load_panels, multiply_tile, origin_of
 from hybridsim_spark.kernels.tiling import STRIP_ROWS, Tiling
 
-MOST_LISTED = 1 / 10  # of a strip's cells; for more, a whole product is quicker
+MOST_LISTED = 1 / 4  # of a strip's cells; for more, whole products in float32 are quicker
+SLACK = 4e-6  # more than float32 loses of a bound, among rows no longer than 1
+AHEAD = 4  # how many cells ahead reads are announced
+CELL = np.dtype([("query", np.int32), ("target", np.int32), ("bound", np.float32)])
 
 
 class Side(NamedTuple):
-    """The queries or the targets, in float32."""
+    """The queries or the targets."""
 
-    large: Floats  # U
-    small: Floats  # D
-    cutoffs: Floats  # of their heaps, which rise as the strips are pushed
+    large: Floats  # U, in float32
+    small: Floats  # D, which may have no columns
+    large_bytes: Quantized
+    small_bytes: Quantized
+    cutoffs: Floats  # which may rise as the strips are read
+
+    @classmethod
+    def of(cls, large: Floats, small: Floats, cutoffs: Floats, other: "Side | None" = None) -> "Side":
+        """The second side of a product must know the `other`."""
+        origin = origin_of(other.large if other else large)
+        return cls(large, small, Quantized.of(large, origin), Quantized.of(small), cutoffs)
 
 
 def strips(queries: Side, targets: Side, tiling: Tiling) -> Iterator[Floats]:
-    # Rounded up, so that the filter can keep too much but never too little.
-    near, far = (np.pad(np.linalg.norm(side.small, axis=1) * 1.001, (0, WIDTH)) for side in (queries, targets))
-    cells = np.empty((int(MOST_LISTED * STRIP_ROWS * tiling.width), 2), np.int32)
-    first = products.strips(queries.large, targets.large, tiling, np.float32)
-    for (asked, span), strip in zip(tiling.strips(), first, strict=True):
-        count, at = asked.stop - asked.start, asked.start
-        listed = _hopeful(strip, count, near[at:], queries.cutoffs[at:], far[span], targets.cutoffs[span], cells)
-        if listed < len(cells):
-            _subtract(strip, cells[:listed], queries.small[asked], targets.small[span])
-        else:
-            strip[:, :count] -= targets.small[span] @ queries.small[asked].T
-        yield strip
+    """The caller must not write to a strip."""
+    listed, whole = (aligned_zeros(STRIP_ROWS, tiling.width, np.float32) for _ in range(2))
+    panels, room = queries.large_bytes.panels(tiling.width), np.empty(listed.size + ROWS * WIDTH, CELL)
+    listed[:] = -np.inf
+    for chunk, spans in tiling.chunks():
+        load_panels(queries.large_bytes, chunk.start, chunk.stop, panels)
+        for span in spans:
+            height, count = span.stop - span.start, chunk.stop - chunk.start
+            used = _hopeful(queries, chunk.start, chunk.stop, panels, targets, span.start, span.stop, room)
+            if used < 0:
+                strip = np.matmul(targets.large[span], queries.large[chunk].T, out=whole[:height, :count])
+                strip -= targets.small[span] @ queries.small[chunk].T
+                yield whole[:height]
+                continue
+            places = _score(queries, chunk.start, targets, span.start, room[:used], listed)
+            yield listed[:height]
+            listed.flat[places] = -np.inf
 
 
 @kernel
 def _hopeful(
-    strip: Floats, count: int, lengths: Floats, cutoffs: Floats, row_lengths: Floats, row_cutoffs: Floats, cells: Ints
+    queries: Side, first: int, last: int, panels: Ints, targets: Side, top: int, bottom: int, cells: np.ndarray
 ) -> int:
-    """List the cells whose bound reaches a cutoff, until `cells` is full. Return how many."""
-    used = 0
-    for row in range(len(strip)):
-        for first in range(0, count, WIDTH):
-            bounds = load(strip, row * strip.shape[1] + first, WIDTH) + load(lengths, first, WIDTH) * row_lengths[row]
-            pending = at_least(bounds, load(cutoffs, first, WIDTH)) | at_least(bounds, row_cutoffs[row])
-            while pending:
-                if used == len(cells):
-                    return used
-                cells[used, 0], cells[used, 1] = row, first + lowest_bit(pending)
-                used += cells[used, 1] < count
-                pending &= pending - 1
+    """List the cells that pass both filters. Return how many, or −1 if too many pass the first."""
+    near, far, used = queries.large_bytes, targets.large_bytes, 0
+    words, dots = far.codes.view(np.int32), np.empty((ROWS, WIDTH), np.float32)
+    for at in range(first, last, WIDTH):
+        panel, start = panels[(at - first) // WIDTH], used
+        for row in range(top, bottom, ROWS):
+            multiply_tile(near, at, panel, far, words, row, dots, 0)
+            for target in range(row, min(row + ROWS, bottom)):
+                large = load(dots, (target - row) * WIDTH, WIDTH) + SLACK
+                large = large + load(near.errors, at, WIDTH) * far.lengths[target]
+                large = large + load(near.lengths, at, WIDTH) * far.errors[target]
+                both = large + load(queries.small_bytes.lengths, at, WIDTH) * targets.small_bytes.lengths[target]
+                pending = at_least(both, load(queries.cutoffs, at, WIDTH)) | at_least(both, targets.cutoffs[target])
+                if pending:
+                    store(dots, (target - row) * WIDTH, large)
+                while pending:
+                    lane, cell = lowest_bit(pending), cells[used]
+                    cell.query, cell.target, cell.bound = at + lane, target, dots[target - row, lane]
+                    used += at + lane < last
+                    pending &= pending - 1
+        if used - start > MOST_LISTED * WIDTH * (bottom - top):
+            return -1
+        used = start + _still_hopeful(queries, targets, cells[start:used])
+    return used
+
+
+@kernel
+def _still_hopeful(queries: Side, targets: Side, cells: np.ndarray) -> int:
+    """Move the cells that pass the second filter to the front. Return how many."""
+    near, far, used = queries.small_bytes, targets.small_bytes, 0
+    width = near.codes.shape[1]
+    for place in range(len(cells)):
+        for i in range(0, width, 64):
+            prefetch(far.codes, cells[min(place + AHEAD, len(cells) - 1)].target * width + i)
+        query, target, dot = cells[place].query, cells[place].target, np.int32(0)
+        for i in range(width):
+            dot = np.int32(dot + np.int32(near.codes[query, i]) * np.int32(far.codes[target, i]))
+        error = near.errors[query] * far.lengths[target] + near.lengths[query] * far.errors[target]
+        bound = cells[place].bound - dot * near.scales[query] * far.scales[target] + error
+        cells[used].query, cells[used].target = query, target
+        used += bound >= min(queries.cutoffs[query], targets.cutoffs[target])
     return used
 
 
 @reassociating
-def _subtract(strip: Floats, cells: Ints, queries: Floats, targets: Floats) -> None:
-    for cell in range(len(cells)):
-        target, query, product = targets[cells[cell, 0]], queries[cells[cell, 1]], np.float32(0)
-        for i in range(len(query)):
-            product += query[i] * target[i]
-        strip[cells[cell, 0], cells[cell, 1]] -= product
+def _score(queries: Side, first: int, targets: Side, top: int, cells: np.ndarray, strip: Floats) -> Ints:
+    """Write the cells' true values. Return their flat places."""
+    places = np.empty(len(cells), np.int64)
+    for place in range(len(cells)):
+        query, target, total = cells[place].query, cells[place].target, np.float32(0)
+        for i in range(queries.large.shape[1]):
+            total += queries.large[query, i] * targets.large[target, i]
+        for i in range(queries.small.shape[1]):
+            total -= queries.small[query, i] * targets.small[target, i]
+        strip[target - top, query - first], places[place] = total, (target - top) * strip.shape[1] + query - first
+    return places
+
+
+@kernel
+def split(own: Floats, means: Floats, share: float, large: Floats, small: Floats) -> None:
+    """Write U = (1 − share) X + share M, and D = X − U."""
+    for row in range(len(own)):
+        for i in range(own.shape[1]):
+            gap = share * (own[row, i] - means[row, i])
+            large[row, i], small[row, i] = own[row, i] - gap, gap

@@ -1,6 +1,6 @@
 """A SIMD vector type for Numba kernels.
 
-A value of this type is a fixed number of floats or unsigned integers, its lanes, which stay in registers through a
+A value of this type is a fixed number of floats or integers, its lanes, which stay in registers through a
 loop. It has +, −, × and ÷, with another vector or a scalar on the right. LLVM splits it into
 whatever the processor offers.
 """
@@ -46,7 +46,14 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, lanes: Lanes
     return builder.bitcast(builder.gep(data, [args[1]]), context.get_value_type(lanes).as_pointer())
 
 
-def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> Any:
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """Emit a call of one of LLVM's own functions."""
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> Any:
+    """Emit a vector that has a scalar in every lane."""
     if isinstance(kind, Lanes):
         return value
     blank = ir.Constant(context.get_value_type(lanes), ir.Undefined)
@@ -80,7 +87,7 @@ def at_least(_: Any, lanes: Any, limit: Any) -> Any:
     """Return an integer whose bit i is set where lane i is at least the limit."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        reached = builder.fcmp_ordered(">=", args[0], _spread(context, builder, args[1], limit, lanes))
+        reached = builder.fcmp_ordered(">=", args[0], spread(context, builder, args[1], limit, lanes))
         return builder.zext(builder.bitcast(reached, ir.IntType(lanes.width)), ir.IntType(64))
 
     return types.int64(lanes, limit), emit
@@ -88,7 +95,7 @@ def at_least(_: Any, lanes: Any, limit: Any) -> Any:
 
 @intrinsic
 def like(_: Any, lanes: Any, array: Any) -> Any:
-    """Convert between unsigned integers and floats, to an array's type. Floats are rounded up."""
+    """Convert to an array's type: integers to floats, or floats to unsigned integers, rounded up."""
     result = Lanes(array.dtype, lanes.width)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -96,10 +103,9 @@ def like(_: Any, lanes: Any, array: Any) -> Any:
         if result == lanes:
             return value
         if isinstance(lanes.dtype, types.Integer):
-            return builder.uitofp(value, wanted)
-        name = f"llvm.ceil.v{lanes.width}f{lanes.dtype.bitwidth}"
-        ceiling = cgutils.get_or_insert_function(builder.module, ir.FunctionType(value.type, [value.type]), name)
-        return builder.fptoui(builder.call(ceiling, [value]), wanted)
+            return (builder.sitofp if lanes.dtype.signed else builder.uitofp)(value, wanted)
+        ceiling = call(builder, f"llvm.ceil.v{lanes.width}f{lanes.dtype.bitwidth}", value.type, value)
+        return builder.fptoui(ceiling, wanted)
 
     return result(lanes, array), emit
 
@@ -111,9 +117,8 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         word, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
         data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [builder.bitcast(builder.gep(data, [args[1]]), pointer), word(0), word(3), word(1)])
+        address = builder.bitcast(builder.gep(data, [args[1]]), pointer)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, word(0), word(3), word(1))
 
     return types.void(array, types.intp), emit
 
@@ -129,7 +134,7 @@ def capped(_: Any, lanes: Any, limit: Any) -> Any:
     """The lesser of each float lane and the limit."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        most = _spread(context, builder, args[1], limit, lanes)
+        most = spread(context, builder, args[1], limit, lanes)
         return builder.select(builder.fcmp_ordered("<", args[0], most), args[0], most)
 
     return lanes(lanes, limit), emit
@@ -139,7 +144,7 @@ def _define(symbol: Any, instruction: str) -> None:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            other = _spread(context, builder, args[1], right, left)
+            other = spread(context, builder, args[1], right, left)
             if isinstance(left.dtype, types.Integer):
                 return getattr(builder, instruction.removeprefix("f"))(args[0], other)
             return getattr(builder, instruction)(args[0], other, flags=["contract"])

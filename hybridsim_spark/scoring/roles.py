@@ -1,26 +1,31 @@
 """From `sources`, `targets`, `same` and `different` to each vertex's role in the pair rules."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from hybridsim_spark.core.arrays import Ints, numbers_in, spans
-from hybridsim_spark.core.arrow import Batches
+from hybridsim_spark.core.arrow import Batches, columns_of
 from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.graph.grouping import shuffled_by
 from hybridsim_spark.graph.joining import join_known_ids
 from hybridsim_spark.graph.vertices import Vertices
+from hybridsim_spark.runtime.blocks import even_blocks
 from hybridsim_spark.runtime.datasets import Dataset
+from hybridsim_spark.runtime.runner import Runner
 from hybridsim_spark.runtime.stages import OwnBlock, Shuffle
 from hybridsim_spark.runtime.storage import Part, StoredTable
-from hybridsim_spark.scoring.rules import Group, Rules, role_columns
+from hybridsim_spark.scoring.rules import RUN, Group, Rules, role_columns
 
 SIDES = ("sources", "targets")
 LISTED = pa.schema({"id": pa.int32(), "side": pa.int8()})
+COUNTS = pa.schema({"group": pa.int64(), "sources": pa.int32(), "targets": pa.int32(), "either": pa.int32()})
 
 
 def pair_rules(corpus: Corpus, sources: Dataset | None, targets: Dataset | None, components: Ints | None) -> Rules:
@@ -38,8 +43,7 @@ def pair_rules(corpus: Corpus, sources: Dataset | None, targets: Dataset | None,
     assign = _Assign(vertices, settings.same, settings.different, tuple(given), components)
     reads = [vertices.rows, OwnBlock(vertices.order)] if settings.same or settings.different else []
     table = StoredTable.of(runner.map("apply the pair rules", assign, corpus.blocks, reads=reads, rows=listed))
-    groups = runner.call("count the groups", count_groups, table, packed_groups(vertices.size))
-    return Rules(vertices.size, groups, table, linked)
+    return Rules(vertices.size, _groups(runner, table), table, linked)
 
 
 def _listed(corpus: Corpus, table: Dataset, side: str) -> Shuffle:
@@ -78,16 +82,39 @@ def _one_zero(values: pa.Array) -> pa.Array:
     return pc.add(values, pa.scalar(0, values.type)) if pa.types.is_floating(values.type) else values
 
 
-def count_groups(table: StoredTable, packed: int) -> tuple[Group, ...]:
-    """Count each group that can have a pair. Small ones are put together, up to `packed` vertices."""
-    is_source, is_target = table.column("is_source"), table.column("is_target")
-    codes, rows = np.unique(table.column("group"), return_inverse=True)
-    counts = np.array([np.bincount(rows, side, len(codes)) for side in (is_source, is_target, is_source | is_target)])
-    packs = spans(counts[2], packed)
-    groups = (Group(int(codes[pack][0]), int(codes[pack][-1]), *counts[:, pack].sum(axis=1).tolist()) for pack in packs)
-    return tuple(group for group in groups if group.sources and group.targets)
+def _groups(runner: Runner, table: StoredTable) -> tuple[Group, ...]:
+    """Count each group that can have a pair. Groups are hashes, so equal ranges of them make even shards."""
+    blocks = even_blocks(len(table), 1)
+    count, pack = partial(_count, table, len(blocks)), partial(_pack, packed_groups(len(table)))
+    counted = runner.shuffle("count the groups", count, blocks, COUNTS, reads=[OwnBlock(table)])
+    return tuple(chain.from_iterable(runner.map("pack the groups", pack, range(len(blocks)), rows=[counted])))
+
+
+def _count(table: StoredTable, shards: int, block: range) -> Iterator[pa.RecordBatch]:
+    is_source, is_target, group = (np.asarray(column) for column in table.slice(block).columns[:3])
+    codes, counts = _totals(group, [is_source, is_target, is_source | is_target])
+    keys = ((codes >> 32) + 2**31) * shards >> 32
+    yield pa.record_batch([keys, codes, *counts.astype(np.int32)], ["key", *COUNTS.names])
+
+
+def _pack(packed: int, shard: int, batches: Batches) -> list[Group]:
+    """Put small groups together, up to `packed` vertices."""
+    group, *sides = columns_of(batches, group=np.int64, sources=np.int32, targets=np.int32, either=np.int32)
+    (codes, counts), found = _totals(group, sides), []
+    for pack in spans(counts[2], packed):
+        sources, targets, either = counts[:, pack].sum(axis=1).tolist()
+        if sources and targets:
+            share = min(1.0, float(counts[2, pack] @ np.maximum(counts[2, pack], RUN)) / either**2)
+            found.append(Group(int(codes[pack][0]), int(codes[pack][-1]), sources, targets, either, share))
+    return found
+
+
+def _totals(group: Ints, sides: list[np.ndarray]) -> tuple[Ints, np.ndarray]:
+    """The distinct groups, ascending, and each side's sum for each."""
+    codes, rows = np.unique(group, return_inverse=True)
+    return codes, np.array([np.bincount(rows, side, len(codes)) for side in sides])
 
 
 def packed_groups(size: int) -> int:
-    """Small groups share a bucket up to this many vertices."""
-    return max(1024, size // 512)
+    """Small groups share a task up to this many vertices."""
+    return max(RUN, size // 512)

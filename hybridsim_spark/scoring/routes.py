@@ -8,12 +8,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from hybridsim_spark.core.arrays import Floats, Ints
+from hybridsim_spark.core.arrays import Floats, Ints, offsets
 from hybridsim_spark.kernels import differences, products
 from hybridsim_spark.kernels.averaging import blended_strips
 from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.kernels.lanes import WIDTH
 from hybridsim_spark.kernels.products import Matrix
+from hybridsim_spark.kernels.quantized import WIDEST
 from hybridsim_spark.kernels.tiling import Tiling
 from hybridsim_spark.scoring.hybrid import Blend
 from hybridsim_spark.scoring.neighborhoods import Encoded, Graph
@@ -22,6 +23,7 @@ RouteName = Literal["content", "product", "sweep", "direct", "all"]
 Cutoffs = tuple[Floats, Floats]  # of the queries' heaps and the targets'
 
 SWEEP_SHARE = 0.55  # of a task's memory, for a halo with its scores; the heaps take the rest
+NARROWEST = 32  # columns; with fewer, a product in 8 bits saves less than its checks cost
 DIRECT_QUERIES = 8 * WIDTH  # at a time: the more, the more of their halo they share
 
 
@@ -65,9 +67,11 @@ class Route:
 
     @property
     def filters(self) -> bool:
-        """Whether most pairs need only half of a dense product."""
-        dense = all(space.dense for space in self.graph.scorer.spaces)
-        return self.name == "product" and self.narrow and self.blend.symmetric and dense
+        """Whether most pairs need only a product in 8 bits."""
+        scorer = self.graph.scorer
+        dense = scorer.linear and all(space.dense for space in scorer.spaces)
+        wide = NARROWEST <= sum(space.width for space in scorer.spaces) <= WIDEST
+        return self.name in ("content", "product") and self.narrow and dense and wide
 
     @property
     def error(self) -> tuple[float, float]:
@@ -131,19 +135,31 @@ class Route:
         return products.summed([1.0] * len(sources), sources)
 
     def _filtered_product(self, queries: Ints, targets: Ints, tiling: Tiling, cutoffs: Cutoffs) -> Iterator[Floats]:
-        """With Y = c X + (1 − c) M, U = (X + Y) / 2 and D = X − U, a symmetric score is U Uᵀ − D Dᵀ."""
+        near = differences.Side.of(*self._factors(queries, asking=True), cutoffs[0])
+        if tiling.triangle:
+            return differences.strips(near, near, tiling)
+        far = differences.Side.of(*self._factors(targets, asking=False), cutoffs[1], near)
+        return differences.strips(near, far, tiling)
 
-        def side(numbers: Ints, limits: Floats) -> differences.Side:
-            large, small = [], []
-            for batch in self.graph.vectors(numbers):
-                x, m = (np.hstack(spaces) for spaces in zip(*batch, strict=True))
-                smoothed = (1 + self.blend.content) / 2 * x + self.blend.forward * m
-                large.append(smoothed.astype(np.float32))
-                small.append((x - smoothed).astype(np.float32))
-            return differences.Side(np.vstack(large), np.vstack(small), limits)
+    def _factors(self, numbers: Ints, *, asking: bool) -> tuple[Floats, Floats]:
+        """Rows of U and D. With U = (1 − f) X + f M and D = X − U, a symmetric score is U Uᵀ − D Dᵀ.
 
-        near = side(queries, cutoffs[0])
-        return differences.strips(near, near if tiling.triangle else side(targets, cutoffs[1]), tiling)
+        A content score is X Xᵀ and a neighbor score X Mᵀ, with no D.
+        """
+        graph, (_, forward, backward, _) = self.graph, self.blend
+        ends = offsets(np.array([space.width for space in graph.scorer.spaces]))
+        large, small = (np.empty((len(numbers), width), np.float32) for width in (ends[-1], ends[-1] * bool(backward)))
+        if not forward or (asking and not backward):
+            return np.concatenate(graph.scorer.vectors(graph.content[numbers]), axis=1, out=large), small
+        rows = slice(0, 0)
+        for batch in graph.vectors(numbers):
+            rows = slice(rows.stop, rows.stop + len(batch[0][0]))
+            for (x, m), columns in zip(batch, map(slice, ends, ends[1:]), strict=True):
+                if backward:
+                    differences.split(x, m, forward, large[rows, columns], small[rows, columns])
+                else:
+                    large[rows, columns] = m
+        return large, small
 
     def _sweep(self, queries: Ints, targets: Ints, own: float, mean: float) -> Iterator[Strip]:
         """Rows of H = own · S + mean · S Pᵀ: the queries' content scores with a halo, averaged for each target."""

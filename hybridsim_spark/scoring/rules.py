@@ -2,21 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark.core.arrays import Flags, Ints, draws, frozen, renumbered, scramble
+from hybridsim_spark.core.arrays import Flags, Ints, draws, frozen, numbers_in, renumbered, scramble
 from hybridsim_spark.core.hashing import hashed
 from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.kernels import topk
 from hybridsim_spark.kernels.bags import SparseRows
+from hybridsim_spark.runtime.stages import OwnBlock, Reads
 from hybridsim_spark.runtime.storage import StoredTable
 
 Side = Literal["sources", "targets", "either"]
 Test = Callable[[Ints], Flags]
+
+RUN = 1024  # vertices: rare values of `same` are compared together up to so many
 
 
 class Group(NamedTuple):
@@ -27,6 +29,7 @@ class Group(NamedTuple):
     sources: float  # about how many
     targets: float
     either: float
+    share: float = 1.0  # of its pairs that are compared: for rare values, only those within a RUN
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ class Rules:
     @property
     def pairs(self) -> float:
         """About how many there are to select from."""
-        return sum(g.sources * g.targets - max(0, g.sources + g.targets - g.either) for g in self.groups)
+        return sum(g.share * (g.sources * g.targets - max(0, g.sources + g.targets - g.either)) for g in self.groups)
 
     def with_sources(self, test: Test, share: float) -> "Rules":
         """Keep only the sources that pass a test, which is about that share of them."""
@@ -86,14 +89,23 @@ class Rules:
         groups = (group._replace(targets=group.targets * share) for group in self.groups)
         return replace(self, groups=tuple(groups), target_tests=(*self.target_tests, test))
 
-    def members(self, group: Group | None, side: Side) -> Ints:
-        """The ascending numbers of a group's sources, its targets, or both. None is the whole graph."""
-        everyone = self._everyone
-        wanted = {"sources": everyone.is_source, "targets": everyone.is_target}.get(side)
-        wanted = everyone.is_source | everyone.is_target if wanted is None else wanted
-        if group and self.table:
-            wanted = wanted & (everyone.group >= group.low) & (everyone.group <= group.high)
-        return np.flatnonzero(wanted).astype(np.int32)
+    def limits(self, side: Side) -> bool:
+        """Whether any vertex may be missing from a side, or have a group."""
+        tested = {"sources": self.source_tests, "targets": self.target_tests}
+        return bool(self.table or tested.get(side, self.source_tests and self.target_tests))
+
+    def members(self, block: range | None, side: Side) -> Ints:
+        """The ascending numbers of a block's sources, its targets, or both. None is the whole graph."""
+        roles = self.roles(numbers_in(range(self.size) if block is None else block), with_links=False)
+        wanted = {"sources": roles.is_source, "targets": roles.is_target, "either": roles.is_source | roles.is_target}
+        return roles.numbers[wanted[side]]
+
+    @property
+    def of_own_block(self) -> Reads:
+        """What a task reads for the roles, without links, of its own block."""
+        tests = (*self.source_tests, *self.target_tests)
+        tables = [self.table, *(test.table for test in tests if isinstance(test, Flagged))]
+        return [*map(OwnBlock, filter(None, tables)), *(test for test in tests if not isinstance(test, Flagged))]
 
     def roles(self, numbers: Ints, *, with_links: bool = True) -> topk.Roles:
         """What the kernels need to apply the rules. Only the first side of a pair needs its links."""
@@ -113,14 +125,10 @@ class Rules:
 
     def allow(self, src: Ints, dst: Ints) -> Flags:
         """Mark the listed pairs that a table may hold."""
-        if not (self.table or self.linked or self.source_tests or self.target_tests):
+        if not (self.linked or self.limits("sources") or self.limits("targets")):
             return src != dst
         (sources, rows), (targets, columns) = renumbered(src, self.size), renumbered(dst, self.size)
         return topk.allowed(self.roles(sources), rows, self.roles(targets, with_links=False), columns)
-
-    @cached_property
-    def _everyone(self) -> topk.Roles:
-        return self.roles(np.arange(self.size, dtype=np.int32), with_links=False)
 
 
 def role_columns(same: list[pa.Array], different: list[pa.Array], flags: np.ndarray) -> pa.RecordBatch:

@@ -141,9 +141,8 @@ class Search:
         depth = effort_of(self.graph, self.selection, self._typical, 1, self.settings).depth
         proposals, counts = self._proposals(depth), target_counts(self.graph.size)
         trials = [partial(central.propose, count, depth, proposals) for count in counts]
-        foretold = runner.map(
-            "try central targets on the audit's sample", partial(audit.measure, lists), trials, reads=[audit, lists]
-        )
+        foretell = partial(audit.foretell, audit.tally(runner, lists))
+        foretold = runner.map("try central targets on the audit's sample", foretell, trials)
         gains = [(after.value or 0) - recall.value for after in foretold]
         chosen = worthwhile(counts, gains, [after.surely_reaches(self.target) for after in foretold])
         if chosen is None:
@@ -186,7 +185,7 @@ class Search:
             _, recall = self._audited("larger audit", lists)
 
     def _held_out(self, lists: Lists) -> Recall:
-        return self.runner.call("audit the held-out sample", self.audit.held_out.measure, lists)
+        return self.audit.held_out.measure(self.runner, lists)
 
     def _exact_is_cheaper(self) -> bool:
         if not self.rules.pairs:
@@ -205,7 +204,7 @@ class Search:
         return audit
 
     def _audited(self, name: str, lists: Lists) -> tuple[Lists, Recall]:
-        recall = self.runner.call("audit", self.audit.measure, lists)
+        recall = self.audit.measure(self.runner, lists)
         log.info("Round %d, %s: recall %s.", self.rounds, name, recall)
         self.passes.append({"name": name, "recall": recall.value})
         return lists, recall

@@ -3,13 +3,19 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from hybridsim_spark.core.arrays import Floats, Ints, draws, pair_keys
+from hybridsim_spark.core.arrays import Floats, Ints, draws, pair_keys, split_keys
 from hybridsim_spark.core.arrow import Batches, columns_of
 from hybridsim_spark.core.intervals import effective_trials, wilson
-from hybridsim_spark.scoring.lists import Lists, Scored
+from hybridsim_spark.runtime.runner import Runner
+from hybridsim_spark.runtime.stages import OwnBlock
+from hybridsim_spark.runtime.storage import Part, StoredTable
+from hybridsim_spark.scoring.lists import Lists
 from hybridsim_spark.scoring.neighborhoods import Graph
 from hybridsim_spark.scoring.rules import Rules, Sample
 from hybridsim_spark.scoring.selection import Selection, lowered
@@ -63,6 +69,15 @@ class Recall:
         return f"{rounded_down(self.value)} ({interval}, from {self.true_pairs:,} true pairs)"
 
 
+class Tally(NamedTuple):
+    """What lists hold of the true pairs, for each audited source that has any."""
+
+    sources: Ints
+    hits: Ints
+    counts: Ints
+    missed: Ints  # the keys of the true pairs that a top-k lacks
+
+
 @dataclass(frozen=True)
 class Audit:
     """The exact lists of the sources whose seeded draw is from `start`, for a share of all draws.
@@ -70,7 +85,7 @@ class Audit:
     A search is tuned and stopped by one sample, which flatters it. So the recall is reported from the next, `held_out`.
     """
 
-    truth: Lists  # of both samples
+    truth: StoredTable  # the `src`, `dst` and `closeness` of both samples' pairs, sorted by src
     selection: Selection
     seed: int
     sampled_share: float
@@ -85,10 +100,10 @@ class Audit:
             both = min(1.0, 2 * share)
             truth = replace(exact, routes=[]).lists(rules.with_sources(Sample(seed, both), both), selection)
             lack = 2 * max(ENOUGH_PAIRS / max(1, truth.rows), ENOUGH_SOURCES / max(1, truth.sources))
-            if both == 1:  # the recall is then no estimate
-                return cls(truth, selection, seed, 1.0)
-            if lack <= 1 or share >= most:
-                return cls(truth, selection, seed, share)
+            if both == 1 or lack <= 1 or share >= most:
+                store, reads = partial(_store_pairs, truth, selection), [OwnBlock(truth.table)]
+                pairs = StoredTable.of(exact.runner.map("list the true pairs", store, truth.blocks, reads=reads))
+                return cls(pairs, selection, seed, 1.0 if both == 1 else share)  # of all, the recall is no estimate
             share = min(most, 1.5 * lack * share)
 
     @property
@@ -97,27 +112,26 @@ class Audit:
 
     @property
     def expected_rows(self) -> float:
-        return self.truth.rows / min(1.0, 2 * self.sampled_share)
+        return len(self.truth) / min(1.0, 2 * self.sampled_share)
 
-    def measure(self, lists: Lists, trial: Callable[[Ints], Batches] | None = None) -> Recall:
-        """Count the found pairs that are as close as their source's true ones, so that ties do not matter.
+    def measure(self, runner: Runner, lists: Lists) -> Recall:
+        _, hits, counts, _ = self.tally(runner, lists)
+        return Recall.of(hits, counts, self.sampled_share)
 
-        A `trial` makes a pass's proposals for some sources. The recall is then what it would be after that pass.
-        """
-        true = self._true_pairs()
-        numbers, rows, counts = np.unique(true.src, return_inverse=True, return_counts=True)
-        floors, found = np.full(len(numbers), np.inf), lists.of(numbers)
-        np.minimum.at(floors, rows, self.selection.closeness(true))
-        proposed = pair_keys(*columns_of(trial(numbers) if trial else (), src=np.int32, dst=np.int32))
-        gained = rows[np.isin(true.keys, proposed) & ~np.isin(true.keys, found.keys)]
-        rows = np.searchsorted(numbers, found.src)
-        matched = rows[self.selection.closeness(found) >= lowered(floors[rows])]
-        hits = np.bincount(np.append(matched, gained), minlength=len(numbers))
-        return Recall.of(np.minimum(hits, counts), counts, self.sampled_share)
+    def tally(self, runner: Runner, lists: Lists) -> Tally:
+        found = runner.map("audit", partial(self._tally, lists), lists.blocks, reads=[self, OwnBlock(lists.table)])
+        return Tally(*map(np.concatenate, zip(*found, strict=True)))
+
+    def foretell(self, tally: Tally, trial: Callable[[Ints], Batches]) -> Recall:
+        """The recall after a pass, from a `trial` that makes its proposals for some sources."""
+        proposed = pair_keys(*columns_of(trial(tally.sources), src=np.int32, dst=np.int32))
+        gained = np.searchsorted(tally.sources, split_keys(tally.missed[np.isin(tally.missed, proposed)])[0])
+        hits = tally.hits + np.bincount(gained, minlength=len(tally.sources))
+        return Recall.of(np.minimum(hits, tally.counts), tally.counts, self.sampled_share)
 
     def long_list(self) -> int:
         """The length of list that nine in ten true pairs are on at most."""
-        counts = np.unique(self._true_pairs().src, return_counts=True)[1]
+        counts = np.unique(self._true_pairs()[0], return_counts=True)[1]
         return int(np.quantile(np.repeat(counts, counts), 0.9)) if len(counts) else 1
 
     def least_proxy(self, proxies: Callable[[Ints, Ints], Floats], round: int) -> float:
@@ -127,14 +141,38 @@ class Audit:
 
     def quantile(self, values: Callable[[Ints, Ints], Floats | Ints], share: float, default: float) -> float:
         """Of some value of the true pairs; the default if there are none."""
-        true = self._true_pairs()
-        true = true.take(slice(None, None, 1 + len(true.src) // MOST_CALIBRATED))
-        return float(np.quantile(values(true.src, true.dst), share)) if len(true.src) else default
+        src, dst, _ = self._true_pairs()
+        step = 1 + len(src) // MOST_CALIBRATED
+        return float(np.quantile(values(src[::step], dst[::step]), share)) if len(src) else default
 
-    def _true_pairs(self) -> Scored:
-        both = Scored.union([self.truth.of(block) for block in self.truth.blocks])
-        drawn = draws(both.src, self.seed)
-        return both.take((self.start <= drawn) & (drawn < self.start + self.sampled_share))
+    def _tally(self, lists: Lists, block: range) -> Tally:
+        """Count the found pairs that are as close as their source's true ones, so that ties do not matter."""
+        src, dst, closeness = self._true_pairs(block)
+        sources, rows, counts = np.unique(src, return_inverse=True, return_counts=True)
+        if not len(sources):
+            return Tally(sources, counts, counts, counts)
+        floors, found = np.full(len(sources), np.inf), lists.of(sources)
+        np.minimum.at(floors, rows, closeness)
+        rows = np.searchsorted(sources, found.src)
+        matched = rows[self.selection.closeness(found) >= lowered(floors[rows])]
+        hits = np.minimum(np.bincount(matched, minlength=len(sources)), counts)
+        keys = pair_keys(src, dst)[: None if self.selection.k else 0]
+        return Tally(sources, hits, counts, keys[~np.isin(keys, found.keys)])
+
+    def _true_pairs(self, block: range | None = None) -> tuple[Ints, Ints, Floats]:
+        """Those of this sample, whose sources are in the block."""
+        batches = self.truth.batches()
+        if block:
+            batches = (rows[slice(*np.searchsorted(rows["src"], [block.start, block.stop]))] for rows in batches)
+        src, dst, closeness = columns_of(batches, src=np.int32, dst=np.int32, closeness=np.float64)
+        drawn = draws(src, self.seed)
+        kept = (self.start <= drawn) & (drawn < self.start + self.sampled_share)
+        return src[kept], dst[kept], closeness[kept]
+
+
+def _store_pairs(lists: Lists, selection: Selection, block: range) -> Part:
+    pairs = lists.of(block)
+    return Part.write(pa.record_batch({"src": pairs.src, "dst": pairs.dst, "closeness": selection.closeness(pairs)}))
 
 
 def audit_shares(graph: Graph, rules: Rules, selection: Selection) -> tuple[float, float]:

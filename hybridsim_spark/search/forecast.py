@@ -20,6 +20,7 @@ from hybridsim_spark.scoring.selection import Selection
 from hybridsim_spark.search import planner
 from hybridsim_spark.search.effort import search_seconds
 from hybridsim_spark.search.exact import Exact
+from hybridsim_spark.search.rosters import rosters
 
 log = logging.getLogger(__name__)
 
@@ -99,8 +100,8 @@ class Forecast:
         share = forecast_share(self.graph, self.rules, self.selection)
         sample = self.rules.with_sources(Sample(self.corpus.settings.seed, share), share)
         rows = replace(self.exact, routes=[]).lists(sample, self.selection).rows
-        sources = self.corpus.runner.call("count the sample", lambda rules: len(rules.members(None, "sources")), sample)
-        return min(self.most_rows, rows * self.rules.sources / max(1, sources))
+        (sources,) = rosters(self.corpus.runner, sample, [("sources", None)])
+        return min(self.most_rows, rows * self.rules.sources / max(1, len(sources)))
 
     @cached_property
     def slowness(self) -> float:

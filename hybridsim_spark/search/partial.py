@@ -12,8 +12,9 @@ from hybridsim_spark.scoring.rules import Rules, Test
 from hybridsim_spark.scoring.selection import Selection
 from hybridsim_spark.scoring.shortlists import Proposals, Shortlisting
 from hybridsim_spark.search import planner
-from hybridsim_spark.search.block_pairs import block_pairs
+from hybridsim_spark.search.block_pairs import block_pairs, sides_of
 from hybridsim_spark.search.exact import Exact
+from hybridsim_spark.search.rosters import rosters
 
 
 class _Vertices(NamedTuple):
@@ -45,11 +46,11 @@ class Partial:
         graph = exact.graph_for(self.seconds(exact.graph))
         route = min(planner.routes(graph, self.selection), key=self._seconds)
         depth = planner.depth(route, self.selection)
-        buckets = [
-            bucket._replace(tests=rectangle.tests)
-            for rectangle in self._rectangles(route)
-            for bucket in block_pairs(rectangle.route, rectangle.sizes, depth, exact.runner.cores)
-        ]
+        rectangles, buckets = list(self._rectangles(route)), []
+        sides = [side for rectangle in rectangles for side in zip(sides_of(route), rectangle.tests, strict=True)]
+        listed = rosters(exact.runner, self.rules, sides)
+        for place, (shape, sizes, _) in enumerate(rectangles):
+            buckets += block_pairs(shape, sizes, depth, exact.runner.cores, listed[2 * place : 2 * place + 2])
         shortlisting = Shortlisting(route, self.rules, self.selection, depth, Proposals(known.blocks), floors)
         return exact.within(buckets, graph, shortlisting, known)
 

@@ -97,22 +97,27 @@ def pieces_in_memory(route: Route, group: Group, depth: int) -> tuple[int, int]:
 def group_seconds(route: Route, group: Group, depth: int) -> float:
     graph, scorer, degree = route.graph, route.graph.scorer, max(1, route.graph.edges.mean_degree)
     (queries, targets), (rows, columns) = side_sizes(route, group), pieces_in_memory(route, group, depth)
-    pairs, cost = queries * targets, scorer.nanoseconds * (1 if route.narrow or not scorer.float32_error else 1.5)
+    pairs, cost = (
+        queries * targets * group.share,
+        scorer.nanoseconds * (1 if route.narrow or not scorer.float32_error else 1.5),
+    )
     if scorer.by_rows:
         cost *= graph.size / targets
     gathered = queries * columns + targets * rows
     if route.name == "product":
         entries = row_entries(graph)
-        cost = 0.8 + entries[False] / 100 + entries[True] / (160 if route.filters else 90 if route.narrow else 45)
+        cost = 0.8 + entries[False] / 100 + entries[True] / (600 if route.filters else 90 if route.narrow else 45)
         each = sum(count * ENTRY_NANOSECONDS[dense] for dense, count in entries.items())
     elif route.name == "sweep":
         row = graph.content.row_bytes + WIDTH * (2 if route.narrow else 8)
         fits = graph.size * row + ARC_BYTES * degree * targets / columns <= SWEEP_SHARE * graph.task_bytes
-        repeats = min(1 + degree, graph.size * columns / targets) if fits else 1 + degree
+        repeats = min(1 + degree, graph.size * columns / (targets * group.share)) if fits else 1 + degree
         cost, each = repeats * cost + (1 + degree) * ARC_NANOSECONDS * (1 if route.narrow else 4), repeats * row / 4
     elif route.name == "direct":
         cost = (2 + degree) * cost + (2 if route.narrow else 8) * degree * ARC_NANOSECONDS + TILE_NANOSECONDS
         each = (1 + degree) * graph.content.row_bytes * (1 + queries / DIRECT_QUERIES) / 4
+    elif route.filters:
+        cost, each = cost / 6, graph.content.row_bytes
     else:
         cost, each = cost if route.name == "content" else ROW_NANOSECONDS / 10, graph.content.row_bytes
     share = 0.5 if route.mirrored else 1.0
