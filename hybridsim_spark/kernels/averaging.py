@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hybridsim_spark.core.arrays import Floats
+from hybridsim_spark.core.arrays import Floats, Ints
 from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.kernels.jit import kernel
 from hybridsim_spark.kernels.lanes import WIDTH, aligned_zeros, capped, like, load, prefetch, store
@@ -64,3 +64,12 @@ def _blend(
             total = total + like(load(scores, columns[entry] * WIDTH, WIDTH), out) * (mean * shares[entry])
         terms = 4 + bounds[first + row + 1] - bounds[first + row]
         store(out, row * WIDTH, total * (1 + relative * terms) + absolute * terms)
+
+
+@kernel
+def add_halves(forward: Floats, columns: Ints, backward: Floats, rows: Ints, out: Floats) -> None:
+    """Write forward[:, columns] + backward[rows]."""
+    for row in range(len(out)):
+        one, other = forward[row], backward[rows[row]]
+        for column in range(len(columns)):
+            out[row, column] = one[np.uint64(columns[column])] + other[column]

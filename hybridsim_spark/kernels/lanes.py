@@ -1,7 +1,7 @@
 """A SIMD vector type for Numba kernels.
 
 A value of this type is a fixed number of floats or integers, its lanes, which stay in registers through a
-loop. It has +, −, × and ÷, with another vector or a scalar on the right. LLVM splits it into
+loop. It has +, −, ×, ÷ and &, with another vector or a scalar on the right. LLVM splits it into
 whatever the processor offers.
 """
 
@@ -61,6 +61,10 @@ def spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> A
     return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(ir.IntType(32), lanes.width), None))
 
 
+def _compare(builder: Any, lanes: Lanes, *comparison: Any) -> Any:
+    return (builder.icmp_signed if isinstance(lanes.dtype, types.Integer) else builder.fcmp_ordered)(*comparison)
+
+
 @intrinsic(prefer_literal=True)
 def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
     """Read `width` (a constant) values of a contiguous array from a flat offset. Bounds are not checked."""
@@ -87,7 +91,7 @@ def at_least(_: Any, lanes: Any, limit: Any) -> Any:
     """Return an integer whose bit i is set where lane i is at least the limit."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        reached = builder.fcmp_ordered(">=", args[0], spread(context, builder, args[1], limit, lanes))
+        reached = _compare(builder, lanes, ">=", args[0], spread(context, builder, args[1], limit, lanes))
         return builder.zext(builder.bitcast(reached, ir.IntType(lanes.width)), ir.IntType(64))
 
     return types.int64(lanes, limit), emit
@@ -95,13 +99,15 @@ def at_least(_: Any, lanes: Any, limit: Any) -> Any:
 
 @intrinsic
 def like(_: Any, lanes: Any, array: Any) -> Any:
-    """Convert to an array's type: integers to floats, or floats to unsigned integers, rounded up."""
+    """Convert to an array's type: integers to wider ones or to floats, or floats to unsigned ones, rounded up."""
     result = Lanes(array.dtype, lanes.width)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         value, wanted = args[0], context.get_value_type(result)
         if result == lanes:
             return value
+        if isinstance(result.dtype, types.Integer) and isinstance(lanes.dtype, types.Integer):
+            return builder.sext(value, wanted)
         if isinstance(lanes.dtype, types.Integer):
             return (builder.sitofp if lanes.dtype.signed else builder.uitofp)(value, wanted)
         ceiling = call(builder, f"llvm.ceil.v{lanes.width}f{lanes.dtype.bitwidth}", value.type, value)
@@ -140,6 +146,19 @@ def capped(_: Any, lanes: Any, limit: Any) -> Any:
     return lanes(lanes, limit), emit
 
 
+@intrinsic
+def ordered(_: Any, one: Any, other: Any) -> Any:
+    """The greater of two vectors in each lane, and the lesser."""
+    result = types.UniTuple(one, 2)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.make_tuple(
+            builder, result, [builder.select(_compare(builder, one, way, *args), *args) for way in "><"]
+        )
+
+    return result(one, other), emit
+
+
 def _define(symbol: Any, instruction: str) -> None:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
@@ -160,3 +179,4 @@ _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
+_define(operator.and_, "and_")

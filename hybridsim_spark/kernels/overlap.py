@@ -125,7 +125,7 @@ def _scorer(width: int) -> Any:
     return score
 
 
-score_wide, _score_narrow = _scorer(WIDTH), _scorer(NARROW)
+_score_wide, _score_narrow = _scorer(WIDTH), _scorer(NARROW)
 
 
 @kernel
@@ -135,7 +135,7 @@ def _score_rows(
     """Score the rows from `first` on, into `out` from `column` on. Spare lanes land where the next chunk will write."""
     spare, room = np.empty(WIDTH, out.dtype), out.shape[1] - column
     for row in range(len(out)):
-        scores = score_wide(rows, first + row, squares[first + row], loaded, kind)
+        scores = _score_wide(rows, first + row, squares[first + row], loaded, kind)
         if room >= WIDTH:
             store(out, row * out.shape[1] + column, scores)
         else:

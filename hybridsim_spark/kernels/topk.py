@@ -1,6 +1,6 @@
 """Keeping the best few partners of each vertex, among those that the pair rules allow."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from hybridsim_spark.kernels.lanes import WIDTH, at_least, load, lowest_bit, pre
 
 EMPTY = -1
 SLACK = 1e-9  # scores that agree to 9 decimals are tied; below 1, to as many significant digits
+STEPS = round(1 / SLACK)
 SPLITTER = 2.0**23 + 1  # Veltkamp's, which leaves 30 of a double's 53 bits
 AHEAD = 4  # how many heaps ahead reads are announced
 
@@ -54,7 +55,15 @@ class Heaps(NamedTuple):
 def _tied(value: float) -> float:
     if abs(value) < 1:
         return value * SPLITTER - (value * SPLITTER - value)
-    return np.rint(value * 1e9) / 1e9
+    return np.rint(value * STEPS) / STEPS
+
+
+def lowered(closeness: Any) -> Any:
+    """The least that ties with a closeness, or with each of some."""
+    return closeness - SLACK * np.minimum(abs(closeness), 1) - 1e-15 * abs(closeness)
+
+
+_lowered = inlined(lowered)
 
 
 @kernel
@@ -86,9 +95,7 @@ def push(heaps: Heaps, row: int, value: float, partner: int, place: int) -> None
         values[row, place], partners[row, place] = values[row, child], partners[row, child]
         place = child
     values[row, place], partners[row, place] = value, partner
-    size = abs(values[row, 0])
-    slack = SLACK * min(size, 1.0) + 1e-15 * size if values.itemsize == 8 else 0.0
-    cutoffs[row] = max(cutoffs[row], values[row, 0] - slack)
+    cutoffs[row] = max(cutoffs[row], _lowered(values[row, 0]) if values.itemsize == 8 else values[row, 0])
 
 
 @inlined

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from hybridsim_spark.core.arrays import Floats, Ints, frozen
+from hybridsim_spark.core.arrays import Floats, Ints, frozen, scramble
 from hybridsim_spark.core.arrow import flatten, lists
 from hybridsim_spark.kernels import columnwise, overlap, products
 from hybridsim_spark.kernels.averaging import ROUNDING
@@ -87,11 +87,17 @@ class VectorScorer(Scorer):
         return [scaled(content.matrix(), inverse_roots(content.squares))]
 
 
+def _set_hashes(sets: Bags) -> Ints:
+    sums = np.append(np.uint64(0), np.cumsum(scramble(sets.rows.columns)))
+    return np.diff(sums[sets.rows.bounds]).view(np.int64)
+
+
 class SetRatio(VectorScorer):
     """Jaccard: shared tokens over all tokens of the two."""
 
     best = 1.0
     fractions = True
+    fingerprints = staticmethod(_set_hashes)
     float32_error = (16 * ROUNDING, 0.0)  # the counts are exact
 
     def matrix(self, left: Bags, right: Bags) -> Floats:

@@ -1,7 +1,7 @@
 """What the engine needs of a fitted measure: scores for blocks of packed content."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
@@ -12,7 +12,7 @@ from scipy import sparse
 
 from hybridsim_spark.core.arrays import Floats, Ints, run_bounds
 from hybridsim_spark.kernels.lanes import WIDTH
-from hybridsim_spark.kernels.products import Matrix
+from hybridsim_spark.kernels.products import Matrix, sparse_means
 from hybridsim_spark.kernels.tiling import STRIP_ROWS, Tiling
 from hybridsim_spark.runtime.storage import StoredTable
 
@@ -73,6 +73,7 @@ class Scorer(ABC):
     # If `strips` may be asked for float32, (r, a): a true score is at most (1 + r) times a strip's, plus a.
     float32_error: tuple[float, float] | None = None
     fractions = False  # all scores are from 0 to 1
+    fingerprints: Callable[[Content], Ints] | None = None  # a hash of each row, where many rows may be equal
     strip_width = WIDTH  # the best for `strips`, which must also take WIDTH
 
     @abstractmethod
@@ -92,7 +93,8 @@ class Scorer(ABC):
 
     def vector_means(self, halo: Neighborhoods, *, unit: bool = True) -> list[Matrix]:
         """The mean of `vectors` over each neighbourhood."""
-        return [halo.shares @ rows for rows in self.vectors(halo.content, unit=unit)]
+        spaces = self.vectors(halo.content, unit=unit)
+        return [sparse_means(rows, halo.shares) if sparse.issparse(rows) else halo.shares @ rows for rows in spaces]
 
     def strips(self, queries: Content, targets: Content, tiling: Tiling, dtype: type) -> Iterator[Floats]:
         """Yield all scores in the tiling's order. The caller may overwrite a strip."""

@@ -8,15 +8,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from hybridsim_spark.core.arrays import Floats, Ints, renumbered, spans
+from hybridsim_spark.core.arrays import Floats, Ints, offsets, renumbered, spans
 from hybridsim_spark.graph.edges import Edges
+from hybridsim_spark.kernels.bags import Bags
 from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.measures.scorer import Content, Neighborhoods, Scorer
-from hybridsim_spark.measures.weighted_sum import WeightedSum
+from hybridsim_spark.measures.weighted_sum import TermContents, WeightedSum
 from hybridsim_spark.runtime.storage import StoredTable
 
 ARC_BYTES = 12
 WORKING_COPIES = 4  # of its rows, that averaging a halo takes
+SAMPLED = 2048  # vertices, for the length of their means
 
 
 class Term(NamedTuple):
@@ -75,6 +77,17 @@ def _added(scores: Iterator[Floats]) -> Floats:
     return total
 
 
+def _weights_averaged(halo: Neighborhoods) -> Ints:
+    """How many sparse weights go into each vertex's mean."""
+
+    def lengths(content: Content) -> Ints:
+        if isinstance(content, TermContents):
+            return np.sum(list(map(lengths, content.parts)), axis=0)
+        return content.lengths if isinstance(content, Bags) else np.zeros(len(content), np.int64)
+
+    return np.diff(offsets(lengths(halo.content)[halo.shares.indices])[halo.shares.indptr])
+
+
 @dataclass(frozen=True)
 class Graph:
     """What a task needs to score any pair."""
@@ -83,6 +96,7 @@ class Graph:
     edges: Edges
     task_bytes: int
     surroundings: Encoded | None = None  # each neighbourhood's mean at unit length, for the profile table
+    fill: float | None = None  # the sparse weights in a row of M, if `mean_fill` has been asked
 
     @property
     def scorer(self) -> Scorer:
@@ -119,9 +133,9 @@ class Graph:
 
     def vectors(self, numbers: Ints, *, unit: bool = True, own: float = 0.0) -> Iterator[list[tuple[Matrix, Matrix]]]:
         """Yield, batch by batch and for each space, the vertices' rows of X and of M = (P + own · I) X."""
-        for batch in self.batches(numbers, averaged=True):
+        for pieces in self._averaged(numbers):
             found: list[tuple[Matrix, Matrix]] = []
-            for piece in batch.pieces:
+            for piece in pieces:
                 shares = piece.shares
                 if own and not found:
                     shares = shares + own * sparse.eye_array(*shares.shape, format="csr")
@@ -129,6 +143,27 @@ class Graph:
                 more = list(zip(self.scorer.vectors(piece.own, unit=unit), means, strict=True))
                 found = [(x, m + before) for (x, m), (_, before) in zip(more, found, strict=True)] if found else more
             yield found
+
+    def mean_fill(self) -> float:
+        """The mean length times the mean degree would miss a hub with a long text, which is in many means."""
+        sample = np.linspace(0, self.size - 1, min(self.size, SAMPLED)).astype(np.int32)
+        widest = sum(space.width for space in self.scorer.spaces if not space.dense)
+        batches = self.batches(sample)
+        fills = [sum(map(_weights_averaged, batch.pieces)) for batch in batches]
+        parts = np.array_split(np.minimum(np.concatenate(fills), widest), 1 + len(sample) // 256)
+        # Blocks are ranges of numbers, so the fullest range counts.
+        return max(float(part.mean()) for part in parts)
+
+    def _averaged(self, numbers: Ints) -> Iterator[Iterable[Neighborhoods]]:
+        """Yield the pieces of batches whose means fit too."""
+        for batch in self.batches(numbers, averaged=True):
+            halo = batch.whole
+            runs = list(spans(12 * WORKING_COPIES * _weights_averaged(halo), self.task_bytes / 4)) if halo else []
+            if len(runs) < 2:
+                yield batch.pieces
+                continue
+            for own in (numbers[batch.rows][run] for run in runs):
+                yield [self._gather(own, self.edges.shares(own))]
 
     def _gather(self, numbers: Ints, shares: sparse.csr_array) -> Neighborhoods:
         members, places = renumbered(np.concatenate([numbers, shares.indices]), self.size)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,12 +9,13 @@ from scipy import sparse
 
 from hybridsim_spark.core.arrays import Floats, Ints, offsets
 from hybridsim_spark.kernels import differences, products
-from hybridsim_spark.kernels.averaging import blended_strips
+from hybridsim_spark.kernels.averaging import add_halves, blended_strips
 from hybridsim_spark.kernels.bags import SparseRows
-from hybridsim_spark.kernels.lanes import WIDTH
+from hybridsim_spark.kernels.lanes import WIDTH, aligned_zeros
 from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.kernels.quantized import WIDEST
 from hybridsim_spark.kernels.tiling import Tiling
+from hybridsim_spark.runtime.blocks import ranges
 from hybridsim_spark.scoring.hybrid import Blend
 from hybridsim_spark.scoring.neighborhoods import Encoded, Graph
 
@@ -25,6 +25,7 @@ Cutoffs = tuple[Floats, Floats]  # of the queries' heaps and the targets'
 SWEEP_SHARE = 0.55  # of a task's memory, for a halo with its scores; the heaps take the rest
 NARROWEST = 32  # columns; with fewer, a product in 8 bits saves less than its checks cost
 DIRECT_QUERIES = 8 * WIDTH  # at a time: the more, the more of their halo they share
+DIRECT_ROWS = 128  # of their strips, which then fit the cache
 
 
 class Strip(NamedTuple):
@@ -83,7 +84,7 @@ class Route:
 
         With `cutoffs`, a value that is below those of both its ends need not be the true one.
         """
-        if self.name == "sweep":
+        if self.name == "sweep" or (self.name == "direct" and not self.blend.backward):
             return self._sweep(queries, targets, self.blend.content, self.blend.forward + self.blend.backward)
         if self.name == "direct":
             return self._direct(queries, targets)
@@ -179,17 +180,38 @@ class Route:
                 yield Strip(chunk, _moved(span, batch.rows.start), values)
 
     def _direct(self, queries: Ints, targets: Ints) -> Iterator[Strip]:
-        """Both halves of every pair: a sweep of the targets over the queries' halo, and then one the other way."""
-        half = replace(self, name="sweep", blend=Blend(forward=self.blend.backward))
+        """Both halves of every pair: a sweep of the queries over the targets' halo, and one the other way.
+
+        A half depends on one of its ends only by its content, so equal contents are swept once.
+        """
+        there = replace(self, name="sweep", blend=self.blend._replace(backward=0.0))
+        back = replace(there, blend=Blend(forward=self.blend.backward))
         step = min(DIRECT_QUERIES, len(queries))
-        height = max(WIDTH, self.graph.task_bytes // (3 * np.dtype(self.dtype).itemsize) // (step + WIDTH))
-        for first, start in product(range(0, len(targets), height), range(0, len(queries), step)):
-            near, far = queries[start : start + step], targets[first : first + height]
-            backward = half.matrix(far, near, "F").T if self.blend.backward else None
-            for columns, rows, values in self._sweep(near, far, self.blend.content, self.blend.forward):
-                if backward is not None:
-                    values[:, : columns.stop - columns.start] += backward[rows, columns]
-                yield Strip(_moved(columns, start), _moved(rows, first), values)
+        height = max(WIDTH, self.graph.task_bytes // (6 * np.dtype(self.dtype).itemsize) // (step + WIDTH))
+        out = aligned_zeros(DIRECT_ROWS, step + -step % WIDTH, self.dtype)
+        for first in range(0, len(targets), height):
+            far = targets[first : first + height]
+            far_kinds, rows = self._distinct(far)
+            for start in range(0, len(queries), step):
+                near = queries[start : start + step]
+                near_kinds, columns = self._distinct(near)
+                forward, backward = there.matrix(near_kinds, far), back.matrix(far_kinds, near, "F").T
+                for span in ranges(len(far), DIRECT_ROWS):
+                    add_halves(forward[span.start :], columns, backward, rows[span.start :], out[: len(span)])
+                    yield Strip(slice(start, start + len(near)), _moved(span, first), out[: len(span)])
+
+    def arranged(self, queries: Ints) -> Ints:
+        """In the order in which the route is quickest."""
+        return queries[np.argsort(self._distinct(queries)[1], kind="stable")] if self.name == "direct" else queries
+
+    def _distinct(self, numbers: Ints) -> tuple[Ints, Ints]:
+        """Return a vertex for each distinct content, and each vertex's place among these."""
+        scorer, chunks = self.graph.scorer, np.array_split(numbers, 1 + len(numbers) // self.graph.capacity(0.05))
+        if not scorer.fingerprints:
+            return numbers, np.arange(len(numbers))
+        prints = [scorer.fingerprints(self.graph.content[chunk]) for chunk in chunks]
+        _, firsts, places = np.unique(np.concatenate(prints), return_index=True, return_inverse=True)
+        return numbers[firsts], places
 
     def _padded(self, queries: slice, targets: slice, values: Floats) -> Strip:
         padded: Floats = np.zeros((len(values), values.shape[1] + -values.shape[1] % WIDTH), self.dtype)
@@ -197,7 +219,7 @@ class Route:
         return Strip(queries, targets, padded)
 
 
-def _moved(span: slice, by: int) -> slice:
+def _moved(span: slice | range, by: int) -> slice:
     return slice(span.start + by, span.stop + by)
 
 

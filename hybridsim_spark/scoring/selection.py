@@ -4,20 +4,14 @@ The engine ranks by *closeness*: a similarity as it is, and a distance negated.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from hybridsim_spark.core.arrays import NOISE, Floats, frozen, run_bounds
 from hybridsim_spark.core.settings import Settings, Table
-from hybridsim_spark.kernels.topk import SLACK, best_of_rows, tied
+from hybridsim_spark.kernels.topk import best_of_rows, lowered, tied
 from hybridsim_spark.scoring.hybrid import Blend
 from hybridsim_spark.scoring.lists import Scored
-
-
-def lowered(closeness: Any) -> Any:
-    """The least that ties with a closeness, or with each of some."""
-    return closeness - SLACK * np.minimum(abs(closeness), 1) - 1e-15 * abs(closeness)
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from hybridsim_spark.core.arrays import (
 )
 from hybridsim_spark.graph.grouping import PAIRS
 from hybridsim_spark.kernels import topk
-from hybridsim_spark.kernels.topk import EMPTY, SLACK, Heaps, Roles
+from hybridsim_spark.kernels.topk import EMPTY, Heaps, Roles, lowered
 from hybridsim_spark.scoring.lists import Scored
 from hybridsim_spark.scoring.routes import Route
 from hybridsim_spark.scoring.rules import Rules
@@ -109,7 +109,7 @@ class Shortlisting:
 
     def propose(self, queries: Ints, targets: Ints, triangle: bool) -> Iterator[pa.RecordBatch]:
         if len(queries) and len(targets):
-            near = self.rules.roles(queries)
+            near = self.rules.roles(self.route.arranged(queries))
             far = near if triangle else self.rules.roles(targets, with_links=not self.depth)
             yield from (self._best if self.depth else self._above_floor)(near, far, triangle)
 
@@ -168,5 +168,7 @@ class Shortlisting:
 def unsettled(block: range, cutoffs: Floats, chosen: Scored, selection: Selection) -> Flags:
     """Mark the vertices whose lists may lack a pair that is closer than their k-th."""
     kth = selection.kth(block, chosen, -np.inf)
-    kth = np.maximum(kth + SLACK / 2 * np.minimum(abs(kth), 1), selection.floor)
+    full = kth > -np.inf
+    kth[full] += (kth[full] - lowered(kth[full])) / 2  # as far as rounding to a tie may have raised a cutoff
+    kth = np.maximum(kth, selection.floor)
     return (cutoffs > kth) | ((cutoffs == kth) & (cutoffs > -np.inf))

@@ -12,13 +12,14 @@ import pyarrow as pa
 from hybridsim_spark.core.arrays import Floats, Ints, draws, pair_keys, split_keys
 from hybridsim_spark.core.arrow import Batches, columns_of
 from hybridsim_spark.core.intervals import effective_trials, wilson
+from hybridsim_spark.kernels.topk import lowered
 from hybridsim_spark.runtime.runner import Runner
 from hybridsim_spark.runtime.stages import OwnBlock
 from hybridsim_spark.runtime.storage import Part, StoredTable
 from hybridsim_spark.scoring.lists import Lists
 from hybridsim_spark.scoring.neighborhoods import Graph
 from hybridsim_spark.scoring.rules import Rules, Sample
-from hybridsim_spark.scoring.selection import Selection, lowered
+from hybridsim_spark.scoring.selection import Selection
 from hybridsim_spark.search.effort import AUDITED, audit_seconds, search_seconds
 from hybridsim_spark.search.exact import Exact
 

@@ -8,9 +8,20 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark.core.arrays import Flags, Floats, Ints, numbers_in, offsets, run_bounds, scramble, spans
+from hybridsim_spark.core.arrays import (
+    Flags,
+    Floats,
+    Ints,
+    distinct,
+    draws,
+    numbers_in,
+    offsets,
+    run_bounds,
+    scramble,
+    spans,
+)
 from hybridsim_spark.core.arrow import Batches, columns_of
-from hybridsim_spark.kernels.topk import Heaps
+from hybridsim_spark.kernels.leaders import Leaders
 from hybridsim_spark.scoring.rules import Rules
 from hybridsim_spark.scoring.shortlists import Proposals
 
@@ -45,18 +56,23 @@ class Blocking(ABC):
     def assign(self, numbers: Ints) -> Members: ...
 
     @abstractmethod
-    def compare(self, numbers: Ints, bounds: Ints, join: "BucketJoin") -> Iterator[tuple[Ints, Heaps]]:
-        """Take the members of some buckets, end to end. Yield vertices with heaps of their best partners."""
+    def compare(self, numbers: Ints, bounds: Ints, join: "BucketJoin") -> Leaders:
+        """Take the members of some buckets, end to end. Return the best partners of each."""
 
     @abstractmethod
     def proxies(self, src: Ints, dst: Ints) -> Floats:
         """The proxy of listed pairs."""
 
 
+def sample_below(size: int, count: int, seed: int) -> Ints:
+    """At most `count` ascending numbers, one from each of as many equal ranges, so that none need look at them all."""
+    ranges = np.arange(min(count, size))
+    return distinct(((ranges + draws(ranges, seed) * (count < size)) * size // len(ranges)).astype(np.int32))
+
+
 def giant_cuts(blocking: Blocking, size: int) -> dict[int, Ints]:
     """Where to part the buckets that would stall a task, in `Members.order`: range partitioning, from a sample."""
-    count = min(size, 1 + size * SAMPLED_PER_PART // max(GIANT_BUCKET, blocking.largest))
-    sample = blocking.assign(np.sort(np.random.default_rng(0).choice(size, count, replace=False)).astype(np.int32))
+    sample = blocking.assign(sample_below(size, 1 + size * SAMPLED_PER_PART // max(GIANT_BUCKET, blocking.largest), 0))
     buckets, counts = np.unique(sample.bucket, return_counts=True)
     return {
         int(bucket): np.sort(sample.order(sample.bucket == bucket))[SAMPLED_PER_PART::SAMPLED_PER_PART]
@@ -92,9 +108,8 @@ class BucketJoin:
         bounds, each = offsets(sizes), self.blocking.member_bytes + 32 * self.depth
         for span in spans(sizes, min(self.task_bytes // 4, 2**26) / each):
             own = bounds[span.start : span.stop + 1]
-            for numbers, heaps in self.blocking.compare(number[own[0] : own[-1]], own - own[0], self):
-                rows, partners, values = heaps.entries()
-                yield from self.proposals.of(numbers[rows], partners, self.side, values)
+            src, dst, values = self.blocking.compare(number[own[0] : own[-1]], own - own[0], self).entries()
+            yield from self.proposals.of(src, dst, self.side, values)
 
     def _parts(self, members: Members) -> np.ndarray:
         """Each member's part of its bucket: 0, unless that is a giant."""
@@ -122,5 +137,5 @@ class BucketJoin:
                 sizes.append(len(best) + len(piece))
         return np.concatenate(found), np.array(sizes, np.int64)
 
-    def heaps(self, wanted: np.ndarray) -> Heaps:
-        return Heaps.empty(wanted, self.depth, self.floor, np.float32)
+    def leaders(self, members: int) -> Leaders:
+        return Leaders.empty(members, self.depth, self.floor)

@@ -9,21 +9,22 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hybridsim_spark.core.arrays import Floats, Ints, draws, groups, pair_keys
+from hybridsim_spark.core.arrays import Floats, Ints, groups, pair_keys
+from hybridsim_spark.kernels.buckets import compare_dense
 from hybridsim_spark.kernels.kmeans import centres_of, nearest
 from hybridsim_spark.kernels.lanes import WIDTH
-from hybridsim_spark.kernels.topk import Heaps, push_strip
+from hybridsim_spark.kernels.leaders import PLACES, Leaders
+from hybridsim_spark.kernels.quantized import Quantized, origin_of
 from hybridsim_spark.measures.products import as_columns, rectangle, squares_of
 from hybridsim_spark.measures.scorer import Space
 from hybridsim_spark.runtime.storage import Part, StoredTable
-from hybridsim_spark.search.buckets import Blocking, BucketJoin, Members
+from hybridsim_spark.search.buckets import Blocking, BucketJoin, Members, sample_below
 
-CELL, LEAF, LARGEST_LEAF = 100, 2000, 8192  # vertices: least for a centre; in a cell within a cell; most to compare
+CELL, LEAF, LARGEST_LEAF = 100, 2000, PLACES  # vertices: least for a centre; in a cell within a cell; most to compare
 INNER_PROBES = 2  # cells that a vertex joins within a large cell
 ROUNDS, INNER_ROUNDS = 3, 1  # of k-means
 SAMPLED_PER_CELL, SAMPLED_FOR_AXES = 30, 20_000
 ENERGY, LEAST_AXES, MOST_AXES = 0.9, 96, 2048
-PANEL = 2 * WIDTH  # queries in one product; narrow panels waste little on the diagonal
 
 
 def sketches(rows: Floats, origin: Floats) -> pa.RecordBatch:
@@ -39,7 +40,7 @@ class Centres(NamedTuple):
 
     @classmethod
     def fit(cls, table: StoredTable, space: Space, count: int, seed: int) -> "Centres":
-        chosen = np.flatnonzero(draws(np.arange(len(table)), seed) * len(table) < SAMPLED_PER_CELL * count + 100)
+        chosen = sample_below(len(table), SAMPLED_PER_CELL * count + 100, seed)
         turns = 1 + len(chosen) // SAMPLED_FOR_AXES
         samples = (rectangle(table.take(chosen[turn::turns])["weights"], space.width) for turn in range(turns))
         axes = _main_axes(first := next(samples))
@@ -85,26 +86,24 @@ class KMeansCells(Blocking):
 
     @property
     def member_bytes(self) -> int:  # type: ignore[override]
-        return 8 * self.space.width
+        return 64  # the rows are gathered cell by cell
 
     def assign(self, numbers: Ints) -> Members:
         cells = self.centres.nearest(self._rows(numbers), self.probes)
         place = pair_keys(cells[:, 0], cells[:, min(1, cells.shape[1] - 1)])
         return Members(cells.ravel(), np.repeat(place, cells.shape[1]), np.repeat(numbers, cells.shape[1]))
 
-    def compare(self, numbers: Ints, bounds: Ints, join: BucketJoin) -> Iterator[tuple[Ints, Heaps]]:
-        rows = self._rows(numbers)
-        leaves = [start + leaf for start, stop in pairwise(bounds) for leaf in self._leaves(rows[start:stop])]
-        members, first = numbers[np.concatenate(leaves)], 0
-        roles = join.rules.roles(members)
-        heaps = join.heaps(roles.is_source)
+    def compare(self, numbers: Ints, bounds: Ints, join: BucketJoin) -> Leaders:
+        leaves = [leaf for start, stop in pairwise(bounds) for leaf in self._leaves(numbers[start:stop])]
+        roles, gaps = join.rules.roles(np.concatenate(leaves)), self.space.kind == "points"
+        leaders, start = join.leaders(len(roles.numbers)), 0
         for leaf in leaves:
-            queries, targets = self._sides(rows, leaf)
-            for start in range(0, len(leaf), PANEL):
-                strip, at = targets[start : len(leaf)] @ queries[start : start + PANEL].T, first + start
-                push_strip(strip, at, min(PANEL, len(leaf) - start), roles, heaps, at, roles, heaps, True)
-            first += len(leaf)
-        yield members, heaps
+            origin = origin_of(rows := self._rows(leaf))
+            rounded, shift = Quantized.of(rows, origin, gaps=gaps), 0.0 if gaps else float(origin @ origin)
+            rounded.biases[:] -= shift / 2  # what all products share would take up their few significant bits
+            compare_dense(rounded, rounded.panels(WIDTH), roles, start, start + len(leaf), shift, leaders)
+            start += len(leaf)
+        return leaders
 
     def proxies(self, src: Ints, dst: Ints) -> Floats:
         one, other = self._rows(src), self._rows(dst)
@@ -119,24 +118,16 @@ class KMeansCells(Blocking):
     def _rows(self, numbers: Ints) -> Floats:
         return rectangle(self.table.take(numbers)["weights"], self.space.width)
 
-    def _leaves(self, rows: Floats) -> Iterator[Ints]:
+    def _leaves(self, numbers: Ints) -> Iterator[Ints]:
         """Cut a large cell into overlapping cells of its own, and those that are still large into pieces."""
-        if len(rows) <= LARGEST_LEAF:
-            yield np.arange(len(rows))
+        if len(numbers) <= LARGEST_LEAF:
+            yield numbers
             return
-        count, spherical = INNER_PROBES * len(rows) // LEAF, self.space.kind == "directions"
-        cells = nearest(rows, centres_of(rows, count, INNER_ROUNDS, self.seed, spherical=spherical), INNER_PROBES)
+        rows, count = self._rows(numbers), INNER_PROBES * len(numbers) // LEAF
+        centres = centres_of(rows, count, INNER_ROUNDS, self.seed, spherical=self.space.kind == "directions")
+        cells = nearest(rows, centres, INNER_PROBES)
         for _, entries in groups(cells.ravel()):
-            yield from np.array_split(entries // cells.shape[1], -(-len(entries) // LARGEST_LEAF))
-
-    def _sides(self, rows: Floats, leaf: Ints) -> tuple[Floats, Floats]:
-        """Queries and targets whose product is the proxy, padded to a multiple of WIDTH."""
-        members = rows[np.pad(leaf, (0, -len(leaf) % WIDTH), "edge")]
-        if self.space.kind == "directions":
-            return members, members
-        members -= members[0].copy()
-        halves, ones = -squares_of(members).astype(np.float32) / 2, np.ones(len(members), np.float32)
-        return np.column_stack([members, halves, ones]), np.column_stack([members, ones, halves])
+            yield from np.array_split(numbers[entries // cells.shape[1]], -(-len(entries) // LARGEST_LEAF))
 
 
 def cell_count(size: int) -> int:

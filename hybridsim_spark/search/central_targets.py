@@ -16,7 +16,6 @@ import pyarrow as pa
 from scipy import sparse
 
 from hybridsim_spark.core.arrays import NOISE, Floats, Ints, distinct, numbers_in
-from hybridsim_spark.core.arrow import joined
 from hybridsim_spark.measures.products import SparseProduct
 from hybridsim_spark.runtime.runner import Runner
 from hybridsim_spark.runtime.stages import OwnBlock
@@ -65,12 +64,14 @@ class CentralTargets:
             if not space.dense
         )
         sketches = Graph(Encoded(tuple(terms)), graph.edges, graph.task_bytes)
-        centre = runner.call("average the sketches", _centre, sketches)
-        rate = partial(_rate, sketches, centre, rules, selection, lists)
-        rated = StoredTable.of(
-            runner.map("rate the vertices", rate, blocks, reads=[sketches, rules, OwnBlock(lists.table)])
-        )
-        return cls(sketches, rules, rated, *runner.call("rank the targets", _rank, rated))
+        centre, least = runner.call("average the sketches", _centre, sketches, rules)
+        rate = partial(_rate, sketches, centre, least, rules, selection, lists)
+        own = [OwnBlock(table) for table in (*tables, lists.table)]
+        rated = runner.map("rate the vertices", rate, blocks, reads=[*own, *rules.of_own_block])
+        needs, samples, central = zip(*rated, strict=True)
+        cuts = np.nanquantile(np.concatenate([[0], *samples]), list(NEED_TIERS)[1:])
+        targets = runner.call("rank the targets", _rank, StoredTable.of(central), _most_targets(graph.size))
+        return cls(sketches, rules, StoredTable.of(needs), cuts, targets)
 
     def propose(self, mean_targets: int, depth: int, proposals: Proposals, numbers: Ints) -> Iterator[pa.RecordBatch]:
         route = Route("content", self.sketches, Blend(content=1.0), narrow=True)
@@ -92,32 +93,50 @@ def _weights(sketches: Graph, numbers: Ints) -> sparse.csr_array:
     return sparse.csr_array((abs(rows.data), rows.indices, rows.indptr), rows.shape)
 
 
-def _centre(sketches: Graph) -> sparse.coo_array:
-    """The root of the mean sketch. It weighs a token nearly as its spread does, and the best of many is far out."""
+def _centre(sketches: Graph, rules: Rules) -> tuple[sparse.coo_array, float]:
+    """The root of the mean sketch. It weighs a token nearly as its spread does, and the best of many is far out.
+
+    Also return a centrality that about twice as many targets reach as any source will meet.
+    """
     sample = distinct(np.linspace(0, sketches.size - 1, min(SAMPLED, sketches.capacity())).astype(np.int32))
-    mean = _weights(sketches, sample).mean(axis=0)
+    mean = (weights := _weights(sketches, sample)).mean(axis=0)
     tokens = np.argsort(-mean, kind="stable")[:COMMONEST]
-    return sparse.coo_array((np.sqrt(mean[tokens]), (np.zeros_like(tokens), tokens)), (1, len(mean)))
+    centre = sparse.coo_array((np.sqrt(mean[tokens]), (np.zeros_like(tokens), tokens)), (1, len(mean)))
+    ranked = -np.sort(-(weights @ centre.toarray()[0]) * rules.roles(sample, with_links=False).is_target)
+    place = 10 + 2 * len(sample) * _most_targets(sketches.size) // sketches.size
+    return centre, float(ranked[place]) if place < len(ranked) else 0.0
 
 
 def _rate(
-    sketches: Graph, centre: sparse.coo_array, rules: Rules, selection: Selection, lists: Lists, block: range
-) -> Part:
+    sketches: Graph,
+    centre: sparse.coo_array,
+    least: float,
+    rules: Rules,
+    selection: Selection,
+    lists: Lists,
+    block: range,
+) -> tuple[Part, Floats, Part]:
+    """Return a block's needs, a sample of them, and its targets that are central enough."""
     numbers = numbers_in(block)
     centrality, roles = _weights(sketches, numbers) @ centre.toarray()[0], rules.roles(numbers, with_links=False)
     kth = selection.kth(block, lists.of(block), -np.inf) + selection.distance  # as a similarity
     need = np.where(roles.is_source & (centrality > 0), centrality / np.maximum(kth, NOISE), np.nan)
-    return Part.write(pa.record_batch({"number": numbers, "centrality": centrality * roles.is_target, "need": need}))
+    central = pa.record_batch({"number": numbers, "centrality": centrality})
+    central = central.filter(roles.is_target & (centrality >= least) & (centrality > 0))
+    return (
+        Part.write(pa.record_batch({"need": need})),
+        need[:: 1 + sketches.size // SAMPLED].copy(),
+        Part.write(central),
+    )
 
 
-def _rank(rated: StoredTable) -> tuple[Floats, Part]:
-    step, most = 1 + len(rated) // SAMPLED, target_counts(len(rated))[-1] * max(NEED_TIERS.values())
-    needs, best = [np.zeros(1)], rated.batch(0)[:0]
-    for batch in rated.batches():
-        needs.append(batch["need"].to_numpy()[::step])
-        best = joined([best, batch])
-        best = best.take(np.argsort(-best["centrality"].to_numpy(), kind="stable")[: int(most) + 1])
-    return np.nanquantile(np.concatenate(needs), list(NEED_TIERS)[1:]), Part.write(best.select(["number"]))
+def _rank(central: StoredTable, most: int) -> Part:
+    order = np.argsort(-central.column("centrality"), kind="stable")[:most]
+    return Part.write(pa.record_batch({"number": central.column("number")[order]}))
+
+
+def _most_targets(size: int) -> int:
+    return math.ceil(target_counts(size)[-1] * max(NEED_TIERS.values()))
 
 
 def target_counts(size: int) -> list[int]:

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from hybridsim_spark.core.settings import Settings
+from hybridsim_spark.kernels.leaders import PLACES
 from hybridsim_spark.runtime.blocks import task_count, whole_waves
 from hybridsim_spark.scoring.costs import pair_seconds
 from hybridsim_spark.scoring.neighborhoods import Graph
@@ -11,7 +12,7 @@ from hybridsim_spark.scoring.rules import Group, Rules
 from hybridsim_spark.scoring.selection import Selection
 from hybridsim_spark.search import planner
 from hybridsim_spark.search.planner import ENTRY_NANOSECONDS
-from hybridsim_spark.search.tokens import SKETCH
+from hybridsim_spark.search.tokens import CHAMPIONS, SKETCH
 
 BUCKETS, PROBES = 10, 6  # that a vertex joins: heavy tokens; cells
 LARGEST_BUCKET = 2.5  # members, for each root of the vertices
@@ -39,7 +40,7 @@ def effort_of(graph: Graph, selection: Selection, partners: int, round: int, set
     growth, further = 2**doublings, 2 ** min(round - 1 - doublings, 2)  # from round 4, only more is scored exactly
     tokens = min((settings.bands or BUCKETS) * growth, SKETCH)
     probes = (settings.bands or PROBES) + 2 * doublings
-    largest = math.ceil(LARGEST_BUCKET * graph.size**0.5) * min(growth, 2)
+    largest = min(math.ceil(LARGEST_BUCKET * graph.size**0.5) * min(growth, 2), PLACES - CHAMPIONS)
     if selection.k:
         wanted = (partners + 4) / 1.4  # a short list needs relatively more
         depth = math.ceil(max(KEPT[space.dense] for space in graph.scorer.spaces) * wanted * growth**0.5 - 1e-9)

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from hybridsim_spark.core.arrays import Floats, Ints, positions_in, run_bounds
 from hybridsim_spark.core.arrow import Batches, columns_of
+from hybridsim_spark.kernels.topk import lowered
 from hybridsim_spark.runtime.blocks import blocks_between, even_blocks
 from hybridsim_spark.runtime.runner import Runner
 from hybridsim_spark.runtime.stages import Shuffle
@@ -20,7 +21,7 @@ from hybridsim_spark.scoring.costs import SKEW, scoring_tasks
 from hybridsim_spark.scoring.lists import Lists
 from hybridsim_spark.scoring.neighborhoods import Graph
 from hybridsim_spark.scoring.rules import Flagged, Rules
-from hybridsim_spark.scoring.selection import Selection, lowered
+from hybridsim_spark.scoring.selection import Selection
 from hybridsim_spark.scoring.shortlists import Proposals, Shortlisting
 from hybridsim_spark.scoring.stages import Scoring
 from hybridsim_spark.search import planner
@@ -33,6 +34,11 @@ class Exact:
     graph: Graph
     runner: Runner
     routes: list[str] = field(default_factory=list)  # all that have run, in order
+
+    def __post_init__(self) -> None:
+        scorer = self.graph.scorer
+        if self.graph.fill is None and scorer.linear and not all(space.dense for space in scorer.spaces):
+            self.graph = replace(self.graph, fill=self.runner.call("measure the means", self.graph.mean_fill))
 
     def lists(self, rules: Rules, selection: Selection, rows_each: float | None = None) -> Lists:
         """Select among the pairs that the rules allow.

@@ -12,6 +12,7 @@ from hybridsim_spark.core.arrow import flatten
 from hybridsim_spark.graph.edges import Edges
 from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.kernels.buckets import heaviest
+from hybridsim_spark.kernels.products import sparse_means
 from hybridsim_spark.scoring.lists import Lists
 from hybridsim_spark.scoring.rules import Rules
 from hybridsim_spark.scoring.selection import Selection
@@ -33,8 +34,8 @@ class Expansion:
     proposals: Proposals
 
     def propose(self, block: range) -> Iterator[pa.RecordBatch]:
-        known = self.lists.of(block)
         if self.selection.closeness.symmetric:  # reverse neighbours
+            known = self.lists.of(block)
             kept = self.rules.allow(known.dst, known.src)
             side, values = (0, self.selection.closeness(known)[kept]) if self.selection.k else (UNRANKED, None)
             yield from self.proposals.of(known.dst[kept], known.src[kept], side, values)
@@ -46,17 +47,15 @@ class Expansion:
         sources = numbers_in(block)[self.rules.roles(numbers_in(block), with_links=False).is_source]
         for start in range(0, len(sources), step):
             numbers = sources[start : start + step]
-            first = self._steps(numbers, LEADS)
-            middles, places = renumbered(first.indices, first.shape[1])
-            paths = sparse.csr_array((first.data, places, first.indptr), (len(numbers), len(middles))) @ self._steps(
-                middles, reach
-            )
-            src, dst = numbers[owners(paths.indptr)], paths.indices
+            middles, (first,) = _narrowed(self._steps(numbers, LEADS))
+            ends, (second, partners) = _narrowed(self._steps(middles, reach), self._partners(numbers))
+            paths = sparse_means(second, first)
+            src, dst = numbers[owners(paths.indptr)], ends[paths.indices]
             # Noise, so that the next pass does not try the same candidates again.
             paths.data *= self.rules.allow(src, dst) * (0.5 + draws(pair_keys(src, dst), self.seed))
-            paths = paths - paths.multiply(self._partners(numbers) > 0)
-            bounds, dst, _ = _heaviest(paths, self.limit)
-            yield from self.proposals.of(numbers[owners(bounds)], dst)
+            paths = paths - paths.multiply(partners > 0)
+            bounds, places, _ = _heaviest(paths, self.limit)
+            yield from self.proposals.of(numbers[owners(bounds)], ends[places])
 
     def _partners(self, numbers: Ints) -> sparse.csr_array:
         bounds, dst = flatten(self.lists.table.take(numbers, ["dst"])["dst"])
@@ -70,8 +69,16 @@ class Expansion:
             links = self.edges.links(numbers)
             chances = 0.5 + draws(pair_keys(numbers[owners(links.indptr)], links.indices), self.seed)
             weights = LINK_WEIGHT * chances * (links.data > 0)
-            steps = steps + sampled(sparse.csr_array((weights, links.indices, links.indptr), links.shape), LEADS)
+            linked = sampled(sparse.csr_array((weights, links.indices, links.indptr), links.shape), LEADS)
+            steps = steps.sorted_indices() + linked.sorted_indices()  # unsorted, SciPy would take room for n columns
         return steps
+
+
+def _narrowed(*matrices: sparse.csr_array) -> tuple[Ints, list[sparse.csr_array]]:
+    """Return the vertices that some column holds, and the matrices with only those columns."""
+    held, places = renumbered(np.concatenate([matrix.indices for matrix in matrices]), matrices[0].shape[1])
+    parts = zip(matrices, np.split(places, np.cumsum([matrix.nnz for matrix in matrices])), strict=False)
+    return held, [sparse.csr_array((old.data, new, old.indptr), (old.shape[0], len(held))) for old, new in parts]
 
 
 def _heaviest(matrix: sparse.csr_array, most: int) -> tuple[Ints, Ints, Floats]:

@@ -73,7 +73,9 @@ def row_entries(graph: Graph) -> dict[bool, float]:
     """The weights in a row of X and of M together: sparse ones, which fill in, and dense ones."""
     found = {False: 0.0, True: 0.0}
     for space in graph.scorer.spaces:
-        found[space.dense] += space.entries + min(space.width, space.entries * max(1, graph.edges.mean_degree))
+        fill = min(space.width, space.entries * max(1, graph.edges.mean_degree))
+        found[space.dense] += space.entries + (fill if space.dense or graph.fill is None else 0)
+    found[False] += graph.fill or 0
     return found
 
 

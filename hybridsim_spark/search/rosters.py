@@ -1,4 +1,4 @@
-"""The vertices on one side of the pairs, listed once, so that a task finds its piece of them without seeing the rest."""
+"""The vertices on one side of the pairs, listed once, so that a task finds its piece without seeing the rest."""
 
 from collections.abc import Sequence
 from functools import partial

@@ -1,7 +1,6 @@
 """Buckets for sparse content: a vertex's heaviest tokens, or its MinHash bands."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,12 +10,12 @@ from hybridsim_spark.core.arrays import Floats, Ints, frozen, owners, pair_keys,
 from hybridsim_spark.core.arrow import flatten, lists
 from hybridsim_spark.core.settings import Settings
 from hybridsim_spark.kernels.bags import Bags, SparseRows
-from hybridsim_spark.kernels.buckets import heaviest, push_buckets
+from hybridsim_spark.kernels.buckets import as_codes, compare_sparse, heaviest
 from hybridsim_spark.kernels.hashing import min_hash_keys
-from hybridsim_spark.kernels.lanes import WIDTH
-from hybridsim_spark.kernels.overlap import PRODUCT, RATIO, LaneTable
+from hybridsim_spark.kernels.lanes import WIDTH, aligned_zeros
+from hybridsim_spark.kernels.leaders import Leaders
+from hybridsim_spark.kernels.overlap import LaneTable
 from hybridsim_spark.kernels.products import Matrix
-from hybridsim_spark.kernels.topk import Heaps
 from hybridsim_spark.measures.scorer import Space
 from hybridsim_spark.runtime.storage import StoredTable
 from hybridsim_spark.scoring.neighborhoods import Graph
@@ -84,8 +83,8 @@ class HeavyTokens(Blocking):
             place = place << np.uint64(16) | scramble(tokens[entries], self.seed) >> np.uint64(48)
         return Members(tokens[chosen], place.view(np.int64), numbers[rows], weights[chosen])
 
-    def compare(self, numbers: Ints, bounds: Ints, join: BucketJoin) -> Iterator[tuple[Ints, Heaps]]:
-        yield numbers, _best(self._rows(numbers), np.ones(len(numbers)), PRODUCT, numbers, bounds, join)
+    def compare(self, numbers: Ints, bounds: Ints, join: BucketJoin) -> Leaders:
+        return _best(*as_codes(self._rows(numbers).rows), self.width, numbers, bounds, join)
 
     def proxies(self, src: Ints, dst: Ints) -> Floats:
         return self._rows(src).matrix().multiply(self._rows(dst).matrix()).sum(axis=1)
@@ -120,20 +119,24 @@ class MinHashBands(Blocking):
         chance = scramble(bucket + (number.astype(np.int64) << 20), self.seed) >> np.uint64(32)
         return Members(bucket, pair_keys(keys[:, 1:].ravel(), chance.astype(np.int64)), number)
 
-    def compare(self, numbers: Ints, bounds: Ints, join: BucketJoin) -> Iterator[tuple[Ints, Heaps]]:
+    def compare(self, numbers: Ints, bounds: Ints, join: BucketJoin) -> Leaders:
         sets: Bags = self.graph.content[numbers]
-        yield numbers, _best(sets, sets.squares, RATIO, numbers, bounds, join)
+        rows = sets.rows._replace(values=np.empty(0, np.int32))  # the type in which shared tokens are counted
+        return _best(rows, sets.squares, sets.width, numbers, bounds, join)
 
     def proxies(self, src: Ints, dst: Ints) -> Floats:
         scores = content_scores(self.graph, self.graph.content, src, dst)
         return 1 - scores if self.graph.scorer.distance else scores
 
 
-def _best(rows: Bags, squares: Floats, kind: int, numbers: Ints, bounds: Ints, join: BucketJoin) -> Heaps:
-    roles, table = join.rules.roles(numbers), LaneTable.empty(rows, rows, WIDTH * rows.lengths.max(), WIDTH, np.float32)
-    heaps = join.heaps(roles.is_source)
-    push_buckets(rows.rows, squares, bounds, kind, table, roles, heaps)
-    return heaps
+def _best(rows: SparseRows, sizes: Floats, width: int, numbers: Ints, bounds: Ints, join: BucketJoin) -> Leaders:
+    table = aligned_zeros(min(WIDTH * np.diff(rows.bounds).max(), width) + 1, WIDTH, np.int8)
+    loaded, leaders = (
+        LaneTable(table, np.zeros(width, np.int32), np.ones(WIDTH, np.float32)),
+        join.leaders(len(numbers)),
+    )
+    compare_sparse(rows, sizes, bounds, loaded, join.rules.roles(numbers), leaders)
+    return leaders
 
 
 def jaccard_threshold(selection: Selection) -> float:
