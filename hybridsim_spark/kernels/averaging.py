@@ -28,7 +28,7 @@ def blended_strips(
     held = aligned_zeros(tiling.targets, WIDTH, np.uint16 if fractions else dtype)
     out = aligned_zeros(STRIP_ROWS, WIDTH, dtype)
     error = 2 * ROUNDING * (dtype is np.float32)
-    errors = (error, 0.0) if fractions else (0.0, error)
+    errors = (error, 0.0) if fractions else (-error, 0.0) if own + mean < 0 else (0.0, error)  # distances are negated
     for _, spans in tiling.chunks():
         for span in spans:
             _hold(next(scores), unit, unit if fractions else np.inf, held, span.start)

@@ -1,7 +1,7 @@
-"""Strips of U Uᵀ − D Dᵀ for a small D, or none, at little more than the cost of the first product in 8 bits.
+"""The great values of U Uᵀ − D Dᵀ for a small D, or none, at little more than the cost of U Uᵀ in 8 bits.
 
 A pair passes two filters, each a true upper bound: the first product in 8 bits, with ‖d‖ ‖d′‖ for the second; and both
-products in 8 bits. Only a pair that could then still reach a cutoff is scored in float32. The others get −∞.
+products in 8 bits. Only a pair that could then still reach a cutoff is scored in float32.
 """
 
 from collections.abc import Iterator
@@ -14,12 +14,12 @@ from hybridsim_spark.kernels.byte_tile import ROWS
 from hybridsim_spark.kernels.jit import kernel, reassociating
 from hybridsim_spark.kernels.lanes import WIDTH, aligned_zeros, at_least, load, lowest_bit, prefetch, store
 from hybridsim_spark.kernels.quantized import Quantized, load_panels, multiply_tile, origin_of
-from hybridsim_spark.kernels.tiling import STRIP_ROWS, Tiling
+from hybridsim_spark.kernels.tiling import STRIP_ROWS, Strip, Tiling
 
 MOST_LISTED = 1 / 4  # of a strip's cells; for more, whole products in float32 are quicker
 SLACK = 4e-6  # more than float32 loses of a bound, among rows no longer than 1
 AHEAD = 4  # how many cells ahead reads are announced
-CELL = np.dtype([("query", np.int32), ("target", np.int32), ("bound", np.float32)])
+CELL = np.dtype([("query", np.int32), ("target", np.int32), ("value", np.float32)])
 
 
 class Side(NamedTuple):
@@ -29,7 +29,7 @@ class Side(NamedTuple):
     small: Floats  # D, which may have no columns
     large_bytes: Quantized
     small_bytes: Quantized
-    cutoffs: Floats  # which may rise as the strips are read
+    cutoffs: Floats  # which may rise as the pairs are read
 
     @classmethod
     def of(cls, large: Floats, small: Floats, cutoffs: Floats, other: "Side | None" = None) -> "Side":
@@ -38,24 +38,22 @@ class Side(NamedTuple):
         return cls(large, small, Quantized.of(large, origin), Quantized.of(small), cutoffs)
 
 
-def strips(queries: Side, targets: Side, tiling: Tiling) -> Iterator[Floats]:
-    """The caller must not write to a strip."""
-    listed, whole = (aligned_zeros(STRIP_ROWS, tiling.width, np.float32) for _ in range(2))
-    panels, room = queries.large_bytes.panels(tiling.width), np.empty(listed.size + ROWS * WIDTH, CELL)
-    listed[:] = -np.inf
+def reaching(queries: Side, targets: Side, tiling: Tiling) -> Iterator[Strip | np.ndarray]:
+    """Yield, strip by strip, the CELLs that may reach the cutoff of either end; or the whole strip, if many do."""
+    whole, panels = aligned_zeros(STRIP_ROWS, tiling.width, np.float32), queries.large_bytes.panels(tiling.width)
+    cells = np.empty(whole.size + 1, CELL)
     for chunk, spans in tiling.chunks():
         load_panels(queries.large_bytes, chunk.start, chunk.stop, panels)
         for span in spans:
-            height, count = span.stop - span.start, chunk.stop - chunk.start
-            used = _hopeful(queries, chunk.start, chunk.stop, panels, targets, span.start, span.stop, room)
-            if used < 0:
-                strip = np.matmul(targets.large[span], queries.large[chunk].T, out=whole[:height, :count])
-                strip -= targets.small[span] @ queries.small[chunk].T
-                yield whole[:height]
+            used = _hopeful(queries, chunk.start, chunk.stop, panels, targets, span.start, span.stop, cells)
+            if used >= 0:
+                _score(queries.large, queries.small, targets.large, targets.small, cells[:used])
+                yield cells[:used]
                 continue
-            places = _score(queries, chunk.start, targets, span.start, room[:used], listed)
-            yield listed[:height]
-            listed.flat[places] = -np.inf
+            strip = whole[: span.stop - span.start]
+            real = np.matmul(targets.large[span], queries.large[chunk].T, out=strip[:, : chunk.stop - chunk.start])
+            real -= targets.small[span] @ queries.small[chunk].T
+            yield Strip(chunk, span, strip)
 
 
 @kernel
@@ -79,7 +77,7 @@ def _hopeful(
                     store(dots, (target - row) * WIDTH, large)
                 while pending:
                     lane, cell = lowest_bit(pending), cells[used]
-                    cell.query, cell.target, cell.bound = at + lane, target, dots[target - row, lane]
+                    cell.query, cell.target, cell.value = at + lane, target, dots[target - row, lane]
                     used += at + lane < last
                     pending &= pending - 1
         if used - start > MOST_LISTED * WIDTH * (bottom - top):
@@ -100,24 +98,21 @@ def _still_hopeful(queries: Side, targets: Side, cells: np.ndarray) -> int:
         for i in range(width):
             dot = np.int32(dot + np.int32(near.codes[query, i]) * np.int32(far.codes[target, i]))
         error = near.errors[query] * far.lengths[target] + near.lengths[query] * far.errors[target]
-        bound = cells[place].bound - dot * near.scales[query] * far.scales[target] + error
+        bound = cells[place].value - dot * near.scales[query] * far.scales[target] + error
         cells[used].query, cells[used].target = query, target
         used += bound >= min(queries.cutoffs[query], targets.cutoffs[target])
     return used
 
 
 @reassociating
-def _score(queries: Side, first: int, targets: Side, top: int, cells: np.ndarray, strip: Floats) -> Ints:
-    """Write the cells' true values. Return their flat places."""
-    places = np.empty(len(cells), np.int64)
-    for place in range(len(cells)):
-        query, target, total = cells[place].query, cells[place].target, np.float32(0)
-        for i in range(queries.large.shape[1]):
-            total += queries.large[query, i] * targets.large[target, i]
-        for i in range(queries.small.shape[1]):
-            total -= queries.small[query, i] * targets.small[target, i]
-        strip[target - top, query - first], places[place] = total, (target - top) * strip.shape[1] + query - first
-    return places
+def _score(large: Floats, small: Floats, target_large: Floats, target_small: Floats, cells: np.ndarray) -> None:
+    for cell in cells:
+        total = np.float32(0)
+        for i in range(large.shape[1]):
+            total += large[cell.query, i] * target_large[cell.target, i]
+        for i in range(small.shape[1]):
+            total -= small[cell.query, i] * target_small[cell.target, i]
+        cell.value = total
 
 
 @kernel

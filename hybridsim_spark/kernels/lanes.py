@@ -159,6 +159,18 @@ def ordered(_: Any, one: Any, other: Any) -> Any:
     return result(one, other), emit
 
 
+def _lane_by_lane(name: str) -> Any:
+    @intrinsic
+    def apply(_: Any, lanes: Any) -> Any:
+        full = f"llvm.{name}.v{lanes.width}f{lanes.dtype.bitwidth}"
+        return lanes(lanes), lambda context, builder, signature, args: call(builder, full, args[0].type, args[0])
+
+    return apply
+
+
+magnitude, root = _lane_by_lane("fabs"), _lane_by_lane("sqrt")
+
+
 def _define(symbol: Any, instruction: str) -> None:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:

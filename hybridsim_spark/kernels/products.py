@@ -220,6 +220,14 @@ def _prefetch_row(rows: SparseRows, row: int) -> None:
 
 
 @kernel
+def scale_rows(rows: Floats, scales: Floats, out: Floats) -> None:
+    """NumPy takes several times as long where the types differ."""
+    for row in range(len(rows)):
+        for i in range(rows.shape[1]):
+            out[row, i] = rows[row, i] * scales[row]
+
+
+@kernel
 def dense_means(rows: Floats, scales: Floats, shares: SparseRows) -> Floats:
     """Average rows that are each multiplied by a scale, in float64."""
     means = np.empty((len(shares.bounds) - 1, rows.shape[1]))

@@ -3,9 +3,16 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from hybridsim_spark.core.arrays import Floats
 from hybridsim_spark.kernels.lanes import WIDTH
 
 STRIP_ROWS = 1024  # a strip this high is still in the cache when it is read
+
+
+class Strip(NamedTuple):
+    queries: slice
+    targets: slice
+    values: Floats  # (targets, queries), padded to a multiple of WIDTH columns
 
 
 class Tiling(NamedTuple):

@@ -184,6 +184,21 @@ def push_strip(
 
 
 @kernel
+def push_cells(
+    cells: np.ndarray, queries: Roles, query_heaps: Heaps, targets: Roles, target_heaps: Heaps, triangle: bool
+) -> None:
+    """Like `push_strip`, for records of a `query`, a `target` and a `value`."""
+    for cell in cells:
+        query, target, value = cell.query, cell.target, cell.value
+        if (triangle and target <= query) or not may_meet(queries, query, targets, target):
+            continue
+        if value >= query_heaps.cutoffs[query] and targets.is_target[target]:
+            push(query_heaps, query, value, targets.numbers[target], 0)
+        if value >= target_heaps.cutoffs[target] and queries.is_target[query]:
+            push(target_heaps, target, value, queries.numbers[query], 0)
+
+
+@kernel
 def push_pairs(heaps: Heaps, rows: Ints, partners: Ints, values: Floats, repeats: bool) -> None:
     """Push listed entries. With `repeats`, a partner may come several times, and counts with its greatest value."""
     depth = heaps.values.shape[1]

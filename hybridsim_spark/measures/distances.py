@@ -1,14 +1,16 @@
 """Scorers of the Lp distances."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from hybridsim_spark.core.arrays import Floats, Ints, frozen, owners
-from hybridsim_spark.kernels import columnwise, overlap, paired
+from hybridsim_spark.kernels import columnwise, gaps, overlap, paired
 from hybridsim_spark.kernels.bags import Bags, SparseRows
+from hybridsim_spark.kernels.tiling import Tiling
 from hybridsim_spark.measures.pairwise import Pairwise
-from hybridsim_spark.measures.products import OfProducts, VectorScorer
+from hybridsim_spark.measures.products import OfProducts, VectorScorer, gap_nanoseconds
 from hybridsim_spark.measures.scorer import Content, Neighborhoods, Scorer, Space
 
 WIDE = 16  # columns, from which a matrix product is quicker than differences
@@ -30,6 +32,13 @@ class LpDistance(VectorScorer, Pairwise):
         self.nanoseconds = 5 + space.entries * (
             {1: 0.2, 2: 0.2, math.inf: 0.2, 3: 1, 4: 1}.get(p, 20) + 5 * (not space.dense)
         )
+        if space.dense and p in gaps.POWERS:
+            self.float32_error, self.nanoseconds = gaps.ERROR, gap_nanoseconds(space)
+
+    def strips(self, queries: Content, targets: Content, tiling: Tiling, dtype: type) -> Iterator[Floats]:
+        if dtype is np.float32:
+            return gaps.strips(queries, targets, tiling, self.p)
+        return super().strips(queries, targets, tiling, dtype)
 
     def matrix(self, left: Content, right: Content) -> Floats:
         if isinstance(left, Bags):
@@ -61,6 +70,9 @@ class _Expanded(LpDistance):
 
 class WideEuclidean(OfProducts, _Expanded):
     finish = _Expanded.finish
+
+    def strips(self, queries: Content, targets: Content, tiling: Tiling, dtype: type) -> Iterator[Floats]:
+        return (LpDistance if dtype is np.float32 else OfProducts).strips(self, queries, targets, tiling, dtype)
 
 
 class SparseManhattan(_Expanded):

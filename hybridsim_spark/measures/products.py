@@ -12,7 +12,7 @@ from scipy import sparse
 
 from hybridsim_spark.core.arrays import Floats, Ints, frozen, scramble
 from hybridsim_spark.core.arrow import flatten, lists
-from hybridsim_spark.kernels import columnwise, overlap, products
+from hybridsim_spark.kernels import columnwise, gaps, overlap, products
 from hybridsim_spark.kernels.averaging import ROUNDING
 from hybridsim_spark.kernels.bags import Bags, SparseRows
 from hybridsim_spark.kernels.lanes import WIDTH
@@ -153,7 +153,8 @@ class ScaledRows:
         return self.rows * self.scales[:, None]
 
     def narrowed(self, dtype: type) -> Floats:
-        return np.multiply(self.rows, self.scales[:, None], out=np.empty(self.rows.shape, dtype), casting="same_kind")
+        products.scale_rows(self.rows, self.scales, out := np.empty(self.rows.shape, dtype))
+        return out
 
 
 class DenseProduct(VectorScorer):
@@ -190,6 +191,10 @@ class DenseProduct(VectorScorer):
         )
 
 
+def gap_nanoseconds(space: Space) -> float:
+    return 0.5 + space.entries / 80
+
+
 class OfProducts(VectorScorer):
     """A score that follows from x·y, x·x and y·y. One matrix product then does nearly all the work."""
 
@@ -197,7 +202,7 @@ class OfProducts(VectorScorer):
 
     def __init__(self, space: Space) -> None:
         super().__init__(space)
-        self.nanoseconds = 3 + space.entries / (25 if space.dense else 20)
+        self.nanoseconds = gap_nanoseconds(space) if space.dense else 3 + space.entries / 20
 
     @abstractmethod
     def finish(self, dots: Floats, left: Content, right: Content, squares: tuple[Floats, Floats]) -> None:
@@ -220,6 +225,19 @@ class WeightedRatio(OfProducts):
     """Tanimoto: x·y / (x·x + y·y − x·y)."""
 
     best = 1.0
+
+    def __init__(self, space: Space) -> None:
+        super().__init__(space)
+        self.float32_error = (0.0, 8 * ROUNDING) if space.dense else None
+
+    def strips(self, queries: Content, targets: Content, tiling: Tiling, dtype: type) -> Iterator[Floats]:
+        if dtype is not np.float32:
+            yield from super().strips(queries, targets, tiling, dtype)
+            return
+        near, far = squares_of(queries), squares_of(targets)
+        for (chunk, span), strip in zip(tiling.strips(), gaps.strips(queries, targets, tiling, 2.0), strict=True):
+            gaps.as_ratios(strip, far[span], near[chunk])
+            yield strip
 
     def finish(self, dots: Floats, left: Content, right: Content, squares: tuple[Floats, Floats]) -> None:
         columnwise.as_ratios(dots, *squares)

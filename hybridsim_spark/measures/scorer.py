@@ -70,7 +70,7 @@ class Scorer(ABC):
     spaces: tuple[Space, ...] = ()  # one for each matrix that `vectors` returns
     linear = False  # the score is the sum of the inner products of `vectors`
 
-    # If `strips` may be asked for float32, (r, a): a true score is at most (1 + r) times a strip's, plus a.
+    # If `strips` may be asked for float32, (r, a): a true closeness is at most (1 + r) times a strip's, plus a.
     float32_error: tuple[float, float] | None = None
     fractions = False  # all scores are from 0 to 1
     fingerprints: Callable[[Content], Ints] | None = None  # a hash of each row, where many rows may be equal

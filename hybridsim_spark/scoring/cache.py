@@ -93,7 +93,7 @@ def caching_seconds(graph: Graph, copies: int = 1) -> float:
     storing = (CACHING_NANOSECONDS + SHIPPING_NANOSECONDS * (copies - 1)) * max(
         1, graph.size / 20_000
     ) ** 2  # disks fill
-    if graph.scorer.linear or not graph.scorer.reproducible:
+    if graph.scorer.linear or not graph.scorer.reproducible or graph.scorer.nanoseconds < LOOKUP_NANOSECONDS:
         return math.inf
     stage = 0 if graph.scorer.holds_gil else 0.5  # a user's function may cost far more than it declares
     return stage + graph.size**2 * (graph.scorer.nanoseconds / 2 + storing) * 1e-9

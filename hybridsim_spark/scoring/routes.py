@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,7 @@ from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.kernels.lanes import WIDTH, aligned_zeros
 from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.kernels.quantized import WIDEST
-from hybridsim_spark.kernels.tiling import Tiling
+from hybridsim_spark.kernels.tiling import Strip, Tiling
 from hybridsim_spark.runtime.blocks import ranges
 from hybridsim_spark.scoring.hybrid import Blend
 from hybridsim_spark.scoring.neighborhoods import Encoded, Graph
@@ -26,12 +26,6 @@ SWEEP_SHARE = 0.55  # of a task's memory, for a halo with its scores; the heaps 
 NARROWEST = 32  # columns; with fewer, a product in 8 bits saves less than its checks cost
 DIRECT_QUERIES = 8 * WIDTH  # at a time: the more, the more of their halo they share
 DIRECT_ROWS = 128  # of their strips, which then fit the cache
-
-
-class Strip(NamedTuple):
-    queries: slice
-    targets: slice
-    values: Floats  # (targets, queries), padded to a multiple of WIDTH columns
 
 
 def as_content(graph: Graph, blend: Blend) -> tuple[Graph, Blend]:
@@ -79,23 +73,28 @@ class Route:
         """(r, a): a true value is at most (1 + r) times a strip's, plus a."""
         return (self.narrow and self.graph.scorer.float32_error) or (0.0, 0.0)
 
-    def strips(self, queries: Ints, targets: Ints, triangle: bool, cutoffs: Cutoffs | None = None) -> Iterator[Strip]:
-        """With `triangle` the two are the same, and strips that lie before the diagonal may be left out.
-
-        With `cutoffs`, a value that is below those of both its ends need not be the true one.
-        """
+    def strips(self, queries: Ints, targets: Ints, triangle: bool) -> Iterator[Strip]:
+        """With `triangle` the two are the same, and strips that lie before the diagonal may be left out."""
         if self.name == "sweep" or (self.name == "direct" and not self.blend.backward):
             return self._sweep(queries, targets, self.blend.content, self.blend.forward + self.blend.backward)
         if self.name == "direct":
             return self._direct(queries, targets)
         tiling = Tiling(len(queries), len(targets), self.graph.scorer.strip_width, triangle)
-        if cutoffs and self.filters:
-            values = self._filtered_product(queries, targets, tiling, cutoffs)
-        else:
-            of = {"content": self._content, "product": self._product, "all": self._all}[self.name]
-            values = of(queries, targets, tiling)
-        found = zip(tiling.strips(), values, strict=True)
-        return (Strip(*place, strip) for place, strip in found)
+        of = {"content": self._content, "product": self._product, "all": self._all}[self.name]
+        return (
+            Strip(*place, strip) for place, strip in zip(tiling.strips(), of(queries, targets, tiling), strict=True)
+        )
+
+    def reaching(self, queries: Ints, targets: Ints, triangle: bool, cutoffs: Cutoffs) -> Iterator[Strip | np.ndarray]:
+        """Like `strips`, but in place of a strip there may be just those cells that may reach either end's cutoff."""
+        if not self.filters:
+            return self.strips(queries, targets, triangle)
+        near = far = differences.Side.of(*self._factors(queries, asking=True), cutoffs[0])
+        if not triangle:
+            far = differences.Side.of(*self._factors(targets, asking=False), cutoffs[1], near)
+        return differences.reaching(
+            near, far, Tiling(len(queries), len(targets), self.graph.scorer.strip_width, triangle)
+        )
 
     def matrix(self, queries: Ints, targets: Ints, order: Literal["C", "F"] = "C") -> Floats:
         """All the strips as one (targets, queries) array. In the order "F", its transpose is the quick one to read."""
@@ -134,13 +133,6 @@ class Route:
         sides = zip(_stacked(left), _stacked(right), strict=True)
         sources = [products.strips(asked, others, tiling, self.dtype) for asked, others in sides]
         return products.summed([1.0] * len(sources), sources)
-
-    def _filtered_product(self, queries: Ints, targets: Ints, tiling: Tiling, cutoffs: Cutoffs) -> Iterator[Floats]:
-        near = differences.Side.of(*self._factors(queries, asking=True), cutoffs[0])
-        if tiling.triangle:
-            return differences.strips(near, near, tiling)
-        far = differences.Side.of(*self._factors(targets, asking=False), cutoffs[1], near)
-        return differences.strips(near, far, tiling)
 
     def _factors(self, numbers: Ints, *, asking: bool) -> tuple[Floats, Floats]:
         """Rows of U and D. With U = (1 − f) X + f M and D = X − U, a symmetric score is U Uᵀ − D Dᵀ.
@@ -215,7 +207,7 @@ class Route:
 
     def _padded(self, queries: slice, targets: slice, values: Floats) -> Strip:
         padded: Floats = np.zeros((len(values), values.shape[1] + -values.shape[1] % WIDTH), self.dtype)
-        padded[:, : values.shape[1]] = values
+        padded[:, : values.shape[1]] = np.maximum(values, np.finfo(self.dtype).min)
         return Strip(queries, targets, padded)
 
 

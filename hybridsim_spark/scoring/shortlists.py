@@ -26,6 +26,8 @@ from hybridsim_spark.core.arrays import (
 )
 from hybridsim_spark.graph.grouping import PAIRS
 from hybridsim_spark.kernels import topk
+from hybridsim_spark.kernels.lanes import WIDTH
+from hybridsim_spark.kernels.tiling import Strip
 from hybridsim_spark.kernels.topk import EMPTY, Heaps, Roles, lowered
 from hybridsim_spark.scoring.lists import Scored
 from hybridsim_spark.scoring.routes import Route
@@ -142,11 +144,12 @@ class Shortlisting:
         if not triangle:
             depth, floor = self.depth if route.square else 1, self._lowered(self._floor_of(far.numbers))
             columns = Heaps.empty(far.is_source & route.square, depth, floor, route.dtype)
-        for queries, targets, values in route.strips(
-            near.numbers, far.numbers, triangle, (rows.cutoffs, columns.cutoffs)
-        ):
-            count = queries.stop - queries.start
-            topk.push_strip(values, queries.start, count, near, rows, targets.start, far, columns, triangle)
+        for found in route.reaching(near.numbers, far.numbers, triangle, (rows.cutoffs, columns.cutoffs)):
+            if isinstance(found, Strip):
+                first, count = found.queries.start, found.queries.stop - found.queries.start
+                topk.push_strip(found.values, first, count, near, rows, found.targets.start, far, columns, triangle)
+            else:
+                topk.push_cells(found, near, rows, far, columns, triangle)
         for side, roles, heaps in [(0, near, rows), (int(route.two_sided), far, columns)][: 2 - triangle]:
             owner, partner, values = heaps.entries()
             bounds = values.astype(np.float64) * (1 + relative) + absolute
@@ -155,14 +158,24 @@ class Shortlisting:
     def _above_floor(self, near: Roles, far: Roles, triangle: bool) -> Iterator[pa.RecordBatch]:
         """Of two halves, at least one reaches a floor that their mean reaches."""
         floor = float(self._lowered(self.selection.floor))
-        for queries, targets, values in self.route.strips(near.numbers, far.numbers, triangle):
-            others, asked = topk.cells_at_least(values, queries.stop - queries.start, floor)
+        cutoffs = np.full(max(len(near.numbers), len(far.numbers)) + WIDTH, floor, self.route.dtype)
+        for found in self.route.reaching(near.numbers, far.numbers, triangle, (cutoffs, cutoffs)):
+            asked, others = _at_least(found, floor)
             if not len(asked):
                 continue
-            ends = [(near, asked + np.int32(queries.start)), (far, others + np.int32(targets.start))]
+            ends = [(near, asked), (far, others)]
             for (one, rows), (other, columns) in [ends, ends[::-1]][: 1 + self.route.square]:
                 kept = topk.allowed(one, rows, other, columns)
                 yield from self.proposals.of(one.numbers[rows[kept]], other.numbers[columns[kept]])
+
+
+def _at_least(found: Strip | np.ndarray, floor: float) -> tuple[Ints, Ints]:
+    """The queries and the targets of the cells that reach a floor."""
+    if not isinstance(found, Strip):
+        kept = found["value"] >= floor
+        return found["query"][kept], found["target"][kept]
+    rows, columns = topk.cells_at_least(found.values, found.queries.stop - found.queries.start, floor)
+    return columns + np.int32(found.queries.start), rows + np.int32(found.targets.start)
 
 
 def unsettled(block: range, cutoffs: Floats, chosen: Scored, selection: Selection) -> Flags:

@@ -18,9 +18,9 @@ BUCKETS, PROBES = 10, 6  # that a vertex joins: heavy tokens; cells
 LARGEST_BUCKET = 2.5  # members, for each root of the vertices
 CANDIDATES = 2.4  # that are scored exactly, for each partner that is wanted
 KEPT = {False: 1.1, True: 1.3}  # and that are kept from one bucket of tokens, or one cell, which holds most partners
-MEMBER_BYTES, MEMBER_NANOSECONDS = 64, 4000.0  # to compare one member of a bucket with the others
+MEMBER_BYTES, MEMBER_NANOSECONDS = 64, 2500.0  # to compare one member of a bucket with the others
 AUDITED = 400  # the fewest sources
-SEARCH_SECONDS = 6.0  # for the stages of a round, however small the graph
+SEARCH_SECONDS = {False: 7.0, True: 2.0}  # for the stages of a round, however small the graph; tokens need more passes
 
 
 class Effort(NamedTuple):
@@ -75,7 +75,8 @@ def search_seconds(graph: Graph, selection: Selection) -> float:
     scoring = (first.candidates * len(graph.scorer.spaces) + graph.edges.mean_degree) * (pair_seconds(graph) + 300e-9)
     comparing = first.buckets * len(graph.scorer.spaces) * MEMBER_NANOSECONDS * 1e-9
     smoothing = sum(count * ENTRY_NANOSECONDS[dense] for dense, count in planner.row_entries(graph).items()) * 1e-9
-    return SEARCH_SECONDS + graph.size * (scoring + comparing + smoothing) + audit_seconds(graph, selection, AUDITED)
+    stages = max((SEARCH_SECONDS[space.dense] for space in graph.scorer.spaces), default=0)
+    return stages + graph.size * (scoring + comparing + smoothing) + audit_seconds(graph, selection, AUDITED)
 
 
 def prefers_exact(exact: float, search: float, rounds: int) -> bool:

@@ -15,7 +15,7 @@ from hybridsim_spark.scoring.selection import Selection
 
 ARC_NANOSECONDS = 0.08  # to add a neighbour's score to a mean in a sweep
 TILE_NANOSECONDS = 3.0  # to add the two halves of a pair on the direct route
-ENTRY_NANOSECONDS = {False: 40.0, True: 2.0}  # to gather and average one sparse or dense weight
+ENTRY_NANOSECONDS = {False: 20.0, True: 2.0}  # to gather and average one sparse or dense weight
 
 
 def route(graph: Graph, rules: Rules, selection: Selection, *, certain: bool = False) -> Route:

@@ -9,7 +9,6 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from hybridsim_spark.pipeline import Job
-from hybridsim_spark.scoring.cache import caching_seconds
 from hybridsim_spark.scoring.selection import Selection
 from hybridsim_spark.search.block_pairs import block_pairs
 from tests.graphs import Graph, frame, prepared, rows_of, table_of, token_graph, vector_graph
@@ -72,6 +71,13 @@ def vectors():
     return Case(graph.job(task_memory=0.04), graph.oracle(cosines(rows), vectors=unit(rows)), 0.5)
 
 
+def wide_vectors():
+    """Wide enough for the filter in 8 bits."""
+    graph = vector_graph(SIZE, seed=2, width=33)
+    rows = np.array(graph.contents)
+    return Case(graph.job(task_memory=0.2, **SOME), graph.oracle(cosines(rows), vectors=unit(rows)), 0.2, SOME)
+
+
 def distances():
     graph = vector_graph(SIZE, seed=1)
     job = graph.job(measure="euclidean", task_memory=0.06, **SOME)
@@ -102,7 +108,7 @@ SELECTIONS = {
     "profile": ("profile", 0.4, 3, False),
     "all": ("combined", 0.8, None, False),
 }
-CASES = [sets, sets_in_one_block, some_weighted_sets, grouped_text, vectors, distances, wide_distances]
+CASES = [sets, sets_in_one_block, some_weighted_sets, grouped_text, vectors, wide_vectors, distances, wide_distances]
 
 
 @pytest.mark.parametrize(
@@ -111,7 +117,7 @@ CASES = [sets, sets_in_one_block, some_weighted_sets, grouped_text, vectors, dis
         (case, name)
         for case in CASES
         for name in SELECTIONS
-        if name != "profile" or case in (sets, grouped_text, vectors)
+        if name != "profile" or case in (sets, grouped_text, wide_vectors)
     ],
     indirect=["case"],
     scope="module",
@@ -119,9 +125,9 @@ CASES = [sets, sets_in_one_block, some_weighted_sets, grouped_text, vectors, dis
 def test_every_route(case, name, monkeypatch):
     table, weight, k, limited = SELECTIONS[name]
     selection = Selection(table, weight, case.job.distance, k, case.threshold if limited else None)
-    oracle = replace(case.oracle, content_weight=weight)
+    oracle, scorer = replace(case.oracle, content_weight=weight), case.job.graph.scorer
     plans = [(route, False) for route in routes_of(case.job, selection)]
-    plans += [("sweep*", True)] * (name == "top" and caching_seconds(case.job.graph) < np.inf)
+    plans += [("sweep*", True)] * (name == "top" and scorer.reproducible and not scorer.linear)
 
     for route, cached in plans:
         rows = by_route(case.job, selection, route, monkeypatch, cached=cached)
@@ -142,6 +148,33 @@ def test_a_halo_that_no_task_could_hold_is_taken_in_pieces():
 
     assert max(map(len, batches)) > 1
     assert max(map(max, batches)) < 0.6 * SIZE
+
+
+@pytest.mark.parametrize("route", ["product*", "sweep*"])
+def test_rare_groups_that_share_a_task_are_compared_in_runs(route, monkeypatch):
+    for name in ("scoring.roles.RUN", "search.block_pairs.RUN"):
+        monkeypatch.setattr(f"hybridsim_spark.{name}", 12)
+    monkeypatch.setattr("hybridsim_spark.scoring.roles.packed_groups", lambda _: SIZE)
+    graph, groups = vector_graph(SIZE), (np.arange(SIZE) % 40).tolist()
+    vertices = frame(zip(graph.ids, graph.contents, groups, strict=True), "id long, x array<double>, section int")
+    job = prepared(vertices, frame(graph.edges, "src long, dst long"), content="x", same="section", top_k=2)
+
+    rows = by_route(job, job.selection("combined"), route, monkeypatch)
+
+    assert job.rules.pairs < 12 * SIZE
+    graph.oracle(cosines(np.array(graph.contents))).check(rows, "combined", top_k=2, same=[groups])
+
+
+def test_the_means_of_a_hub_with_a_long_text_are_taken_a_few_at_a_time():
+    contents = [list(range(500)), *([leaf] for leaf in range(1, 400))]
+    graph = Graph(list(range(400)), contents, [(0, leaf) for leaf in range(1, 400)])
+    job = graph.job(measure="tfidf", options={"lists": "tokens"}, task_memory=1)
+
+    def weights(graph):
+        return [means.nnz for ((_, means),) in graph.vectors(np.arange(400, dtype=np.int32))]
+
+    assert 12 * max(job.runner.call("means", weights, job.graph)) < job.graph.task_bytes / 4
+    assert job.exact_for("combined").graph.fill > 450
 
 
 def test_equal_contents_and_a_star_settle_in_the_sweep():
