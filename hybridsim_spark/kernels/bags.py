@@ -16,7 +16,7 @@ class SparseRows(NamedTuple):
 
     bounds: Ints
     columns: Ints
-    values: Floats
+    values: np.ndarray
 
     @classmethod
     def build(cls, bounds: Ints, columns: Ints, values: Floats | None = None) -> "SparseRows":

@@ -14,13 +14,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from hybridsim_spark.core.arrays import Floats
-
 CACHE_LINE = 64
 WIDTH = 64  # the lanes of the widest kernels: one for each query of a strip
 
 
-def aligned_zeros(rows: int, width: int, dtype: type) -> Floats:
+def aligned_zeros(rows: int, width: int, dtype: type) -> np.ndarray:
     """Allocate a matrix that starts on a cache line. A vector across two lines loads at half speed."""
     size = rows * width * np.dtype(dtype).itemsize
     raw = np.zeros(size + CACHE_LINE, np.uint8)

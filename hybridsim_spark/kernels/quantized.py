@@ -61,7 +61,7 @@ def _round(rows: Floats, origin: Floats, gaps: bool, out: Quantized) -> None:
             shared += (moved[i] + 0.5 * origin[i]) * origin[i]
         for i in range(len(moved)):
             largest = max(largest, np.int32(bits[i] & 0x7FFFFFFF))  # these order as the sizes do, and in SIMD
-        scale = np.float32(max(np.int32(largest).view(np.float32) / LEVELS, 1e-36))
+        scale = np.float32(np.maximum(np.int32(largest).view(np.float32) / LEVELS, 1e-36))
         inverse, total, lost = np.float32(1) / scale, np.int32(0), np.float32(0)
         for i in range(len(moved)):
             code = np.rint(moved[i] * inverse)

@@ -203,7 +203,11 @@ def push_pairs(heaps: Heaps, rows: Ints, partners: Ints, values: Floats, repeats
     """Push listed entries. With `repeats`, a partner may come several times, and counts with its greatest value."""
     depth = heaps.values.shape[1]
     for entry in range(len(rows)):
-        row = rows[entry]
+        row, coming = rows[entry], rows[min(entry + 6 * AHEAD, len(rows) - 1)]
+        prefetch(heaps.cutoffs, coming)
+        for line in range(2):
+            prefetch(heaps.values, coming * depth + 16 * line)
+            prefetch(heaps.partners, coming * depth + 16 * line)
         if values[entry] < heaps.cutoffs[row]:
             continue
         held = 0

@@ -153,7 +153,8 @@ class ScaledRows:
         return self.rows * self.scales[:, None]
 
     def narrowed(self, dtype: type) -> Floats:
-        products.scale_rows(self.rows, self.scales, out := np.empty(self.rows.shape, dtype))
+        out: Floats = np.empty(self.rows.shape, dtype)
+        products.scale_rows(self.rows, self.scales, out)
         return out
 
 

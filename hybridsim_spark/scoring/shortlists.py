@@ -158,7 +158,7 @@ class Shortlisting:
     def _above_floor(self, near: Roles, far: Roles, triangle: bool) -> Iterator[pa.RecordBatch]:
         """Of two halves, at least one reaches a floor that their mean reaches."""
         floor = float(self._lowered(self.selection.floor))
-        cutoffs = np.full(max(len(near.numbers), len(far.numbers)) + WIDTH, floor, self.route.dtype)
+        cutoffs: Floats = np.full(max(len(near.numbers), len(far.numbers)) + WIDTH, floor, self.route.dtype)
         for found in self.route.reaching(near.numbers, far.numbers, triangle, (cutoffs, cutoffs)):
             asked, others = _at_least(found, floor)
             if not len(asked):

@@ -10,7 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from hybridsim_spark.core.arrays import Ints, distinct, draws, numbers_in, owners, pair_keys, renumbered, split_keys
+from hybridsim_spark.core.arrays import (
+    Floats,
+    Ints,
+    distinct,
+    draws,
+    numbers_in,
+    owners,
+    pair_keys,
+    renumbered,
+    split_keys,
+)
 from hybridsim_spark.core.arrow import Batches
 from hybridsim_spark.core.errors import RunError
 from hybridsim_spark.graph.edges import Edges
@@ -37,7 +47,7 @@ log = logging.getLogger(__name__)
 
 EXACT_GROUP = 20_000  # under `same`, a group up to this size is compared exactly
 AUDIT_GROWTH = 3  # times, if the interval is too wide to decide
-MISSED_BY_CELLS = 0.6  # of the pairs that the target recall allows to be missed
+MISSED_BY_CELLS, MISSED_BY_FLOOR = 0.6, 0.05  # of the pairs that the target recall allows to be missed
 LEAVES = 3  # of each candidate's neighbours, that the neighbor table tries too
 RISING = 0.002  # a round that adds less recall than this is the last
 WORTH_REPEATING = 0.01  # the recall that an expansion must add to be followed by another
@@ -271,9 +281,12 @@ class Search:
         return Proposals(even_blocks(size, scoring_tasks(self.graph, size, each, self.runner.cores)), np.float32)
 
     def _floor(self, blocking: Blocking) -> float:
-        """Under a threshold, the proxy that nearly all of the audit's true pairs reach."""
+        """The proxy that nearly all of the audit's true pairs reach. Most buckets of a vertex hold nothing as good."""
         if self.selection.k:
-            return blocking.floor
+            if self.rounds > 1 or len(self.graph.scorer.spaces) > 1 or not isinstance(blocking, tokens.HeavyTokens):
+                return blocking.floor
+            proxies, share = partial(_proxies_needed, blocking, self._unlinked), MISSED_BY_FLOOR * (1 - self.target)
+            return max(blocking.floor, self.runner.call("calibrate the proxy", self.audit.quantile, proxies, share, 0))
         if isinstance(blocking, tokens.MinHashBands):
             return jaccard_threshold(self.selection) - 1e-6
         return self.runner.call("calibrate the proxy", self.audit.least_proxy, blocking.proxies, self.rounds)
@@ -299,11 +312,15 @@ class Search:
         """The work grows as the square of the probes. At first, take only as many as the audit's true pairs need."""
         if self.rounds > 1 or self.settings.bands or len(self.graph.scorer.spaces) > 1:
             return found
-        unlinked = Rules.everyone(self.graph.size, self.graph.edges if self.selection.closeness.forward else None)
         share = 1 - MISSED_BY_CELLS * (1 - self.target)
-        needed = partial(_probes_needed, found, unlinked)
+        needed = partial(_probes_needed, found, self._unlinked)
         self.bands = math.ceil(self.runner.call("count the probes", self.audit.quantile, needed, share, found.probes))
         return replace(found, probes=self.bands)
+
+    @property
+    def _unlinked(self) -> Rules:
+        """The pairs that the first round has to find. Linked vertices are candidates in any case."""
+        return Rules.everyone(self.graph.size, self.graph.edges if self.selection.closeness.forward else None)
 
     @cached_property
     def _sketches(self) -> list[StoredTable]:
@@ -319,8 +336,11 @@ class Search:
 
 
 def _probes_needed(found: cells.KMeansCells, unlinked: Rules, src: Ints, dst: Ints) -> Ints:
-    """Linked vertices are candidates in any case."""
     return np.maximum(found.probes_to_meet(src, dst) * unlinked.allow(src, dst), INNER_PROBES)
+
+
+def _proxies_needed(blocking: Blocking, unlinked: Rules, src: Ints, dst: Ints) -> Floats:
+    return np.where(unlinked.allow(src, dst), blocking.proxies(src, dst), 1)
 
 
 def _merge(rules: Rules, sides: int, depth: int, linked: Edges | None, block: range, batches: Batches) -> Candidates:

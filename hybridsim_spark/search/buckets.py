@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from hybridsim_spark.core.arrays import (
@@ -14,11 +15,13 @@ from hybridsim_spark.core.arrays import (
     Ints,
     distinct,
     draws,
+    groups,
     numbers_in,
     offsets,
-    run_bounds,
+    pair_keys,
     scramble,
     spans,
+    split_keys,
 )
 from hybridsim_spark.core.arrow import Batches, columns_of
 from hybridsim_spark.kernels.leaders import Leaders
@@ -103,8 +106,7 @@ class BucketJoin:
 
     def propose(self, shard: int, batches: Batches) -> Iterator[pa.RecordBatch]:
         columns = columns_of(batches, bucket=np.int64, place=np.int64, number=np.int32, weight=np.float32)
-        members = pa.record_batch(columns, list(Members._fields))
-        number, sizes = self._pieces(members.sort_by([(name, "ascending") for name in Members._fields[:3]]))
+        number, sizes = self._pieces(*columns)
         bounds, each = offsets(sizes), self.blocking.member_bytes + 32 * self.depth
         for span in spans(sizes, min(self.task_bytes // 4, 2**26) / each):
             own = bounds[span.start : span.stop + 1]
@@ -120,20 +122,21 @@ class BucketJoin:
             parts[own] = np.searchsorted(cuts, members.order(own))
         return parts
 
-    def _pieces(self, members: pa.RecordBatch) -> tuple[Ints, Ints]:
+    def _pieces(self, bucket: Ints, place: Ints, number: Ints, weight: Floats) -> tuple[Ints, Ints]:
         """Return the members of all pieces that have a pair, end to end, and the pieces' sizes.
 
         Those who share only a common token find their best partners on its champion list, whatever piece they are in.
         """
-        bounds, largest = run_bounds(members["bucket"].to_numpy()), self.blocking.largest
-        number, weight, whole = members["number"].to_numpy(), members["weight"].to_numpy(), np.diff(bounds)
+        codes, largest = pd.factorize(bucket)[0], self.blocking.largest
+        whole = np.bincount(codes)
         uncut = (whole > 1) & (whole <= largest)
-        found, sizes = [number[np.repeat(uncut, whole)]], whole[uncut].tolist()
-        for start, size in zip(bounds[:-1][whole > largest], whole[whole > largest], strict=True):
-            best = np.argsort(-weight[start : start + size], kind="stable")[: self.blocking.champions]
-            own = number[start : start + size]
-            for piece in np.array_split(np.delete(own, best), -(-size // largest)):
-                found += [own[best], piece]
+        found, sizes = [split_keys(np.sort(pair_keys(codes, number)[uncut[codes]]))[1]], whole[uncut].tolist()
+        large = np.flatnonzero((whole > largest)[codes])
+        for _, rows in groups(codes[large]):
+            own = large[rows][np.lexsort((number[large[rows]], place[large[rows]]))]
+            best = np.argsort(-weight[own], kind="stable")[: self.blocking.champions]
+            for piece in np.array_split(np.delete(own, best), -(-len(own) // largest)):
+                found += [number[own[best]], number[piece]]
                 sizes.append(len(best) + len(piece))
         return np.concatenate(found), np.array(sizes, np.int64)
 

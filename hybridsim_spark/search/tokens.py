@@ -84,7 +84,8 @@ class HeavyTokens(Blocking):
         return Members(tokens[chosen], place.view(np.int64), numbers[rows], weights[chosen])
 
     def compare(self, numbers: Ints, bounds: Ints, join: BucketJoin) -> Leaders:
-        return _best(*as_codes(self._rows(numbers).rows), self.width, numbers, bounds, join)
+        codes, scales = as_codes(self._rows(numbers).rows)
+        return _best(codes, scales, self.width, numbers, bounds, join)
 
     def proxies(self, src: Ints, dst: Ints) -> Floats:
         return self._rows(src).matrix().multiply(self._rows(dst).matrix()).sum(axis=1)

@@ -18,7 +18,7 @@ from scripts.bench.watch import hybridsim, watched
 # Vertices and their length.
 COSTLY = {"edit": (12_000, 300), "dtw": (1200, 128), "alignment": (1500, 400)}
 SAMPLED = 2000
-PATIENCE = 2.1  # an approximate peer is stopped after so many times our time
+PATIENCE = 4.5  # an approximate peer is stopped after so many times our time
 LSH = ("--method", "lsh")
 
 Figures = Iterator[dict[str, Any]]
@@ -122,7 +122,7 @@ def costly(measure: str, folder: Path) -> Figures:
 
 def related(folder: Path) -> Figures:
     """Fields, pair rules and the profile table on debian."""
-    runs = ["text", "tags", "text=0.7,tags=0.3", "text --same label", "text --tables profile"]
+    runs = ["text", "tags", "tags --measure tfidf", "text=0.7,tags=0.3", "text --same label", "text --tables profile"]
     yield from ({"content": run} | hybridsim(data() / "debian", "--content", *run.split()) for run in runs)
 
 
@@ -142,16 +142,45 @@ def awkward(folder: Path) -> Figures:
             yield {"vertices": size, "measure": measure} | found
 
 
+def hub(folder: Path) -> Figures:
+    """One vertex has 2,500 tokens and 20,000 leaves, each of whose means is that long."""
+    words, leaves = np.stack(generate(20_001)[0]["words"].to_numpy())[:, -8:], np.arange(1, 20_001)
+    vertices = pa.table({"id": np.arange(20_001), "words": [np.arange(0, 50_000, 20, dtype=np.int32), *words[leaves]]})
+    graph = write(folder / "hub", vertices, pa.table({"src": 0 * leaves, "dst": leaves}))
+    for table in ("combined", "profile"):
+        flags = "--content=words", "--option=lists=tokens", "--measure=tfidf", "--task-memory=128", "--tables", table
+        yield {"table": table} | hybridsim(graph, *flags)
+
+
+def small_groups(folder: Path) -> Figures:
+    """Under `same`, in groups of 20."""
+    for size in (250_000, 1_000_000):
+        vertices, edges = generate(size)
+        graph = write(folder / "groups", vertices.append_column("group", pa.array(np.arange(size) // 20)), edges)
+        for measure in ("tfidf", "jaccard"):
+            found = hybridsim(graph, "--content=words", "--measure", measure, "--same=group")
+            yield {"vertices": size, "measure": measure} | found
+
+
+def top_k(folder: Path) -> Figures:
+    for measure, content in (("jaccard", "words"), ("tfidf", "words"), ("cosine", "vector")):
+        graph = generated(folder, 12_000, dense=content == "vector")
+        for k in (1, 10, 100, 1000):
+            found = hybridsim(graph, "--content", content, "--measure", measure, "--top-k", k)
+            yield {"measure": measure, "top_k": k} | found
+
+
 def embeddings_lsh(folder: Path) -> Figures:
     graph = as_floats(folder)
     yield (own := searched(folder, graph, "--content=vector"))
-    yield peer("faiss_hnsw", graph, folder / "truth", own["true_recall"])
+    for name in ("faiss_hnsw", "scann", "usearch"):
+        yield peer(name, graph, folder / "truth", own["true_recall"])
 
 
 def dense_million(folder: Path) -> Figures:
     graph = generated(folder, 1_000_000, dense=True)
     yield (own := searched(folder, graph, "--content=vector"))
-    for name in ("faiss_hnsw", "faiss_ivf", "pynndescent"):
+    for name in ("faiss_hnsw", "faiss_ivf", "scann", "usearch", "pynndescent"):
         yield peer(name, graph, folder / "truth", own["true_recall"], limit=PATIENCE * own["seconds"])
 
 

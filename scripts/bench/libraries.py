@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from typing import Any
 
@@ -23,15 +24,12 @@ def matrix_seconds(measure: str, contents: list[Any]) -> float:
         dtw.distance_matrix_fast(np.array(contents), compact=True, parallel=True)
     else:
         with ProcessPoolExecutor(CORES, get_context("spawn")) as pool:
-            list(pool.map(_align_rows, [contents] * CORES, range(CORES)))
+            list(pool.map(partial(align_row, contents), range(len(contents)), chunksize=16))
     return time.perf_counter() - start
 
 
-def _align_rows(sequences: list[str], first: int) -> int:
+def align_row(sequences: list[str], row: int) -> list[int]:
     import parasail
 
-    total = 0
-    for row in range(first, len(sequences), CORES):
-        profile = parasail.profile_create_16(sequences[row], parasail.pam250)
-        total += sum(parasail.nw_scan_profile_16(profile, other, 10, 1).score for other in sequences[row:])
-    return total
+    profile = parasail.profile_create_16(sequences[row], parasail.pam250)
+    return [parasail.nw_scan_profile_16(profile, other, 10, 1).score for other in sequences[row:]]

@@ -117,7 +117,12 @@ def hnsw(left: Floats, right: Floats, recall: float) -> Found:
 
     index = faiss.IndexHNSWFlat(right.shape[1], 16, faiss.METRIC_INNER_PRODUCT)
     index.add(right)
-    return _tuned(index, index.hnsw, "efSearch", 11, left, right, recall)
+
+    def search(rows: Floats, effort: int) -> tuple[Floats, Ints]:
+        index.hnsw.efSearch = effort
+        return index.search(rows, K + 1)
+
+    return _tuned(search, K + 1, left, right, recall)
 
 
 def ivf(left: Floats, right: Floats, recall: float) -> Found:
@@ -128,7 +133,43 @@ def ivf(left: Floats, right: Floats, recall: float) -> Found:
     index.cp.max_points_per_centroid = 64
     index.train(right)
     index.add(right)
-    return _tuned(index, index, "nprobe", 1, left, right, recall)
+
+    def search(rows: Floats, effort: int) -> tuple[Floats, Ints]:
+        index.nprobe = effort
+        return index.search(rows, K + 1)
+
+    return _tuned(search, 1, left, right, recall)
+
+
+def scann(left: Floats, right: Floats, recall: float) -> Found:
+    from scann import scann_ops_pybind
+
+    leaves = round(len(right) ** 0.5)
+    builder = scann_ops_pybind.builder(right, K + 1, "dot_product").set_n_training_threads(CORES)
+    builder = builder.tree(leaves, 1, training_sample_size=50 * leaves, quantize_centroids=True)
+    index = builder.score_ah(2, anisotropic_quantization_threshold=0.2).reorder(4 * K).build()
+    index.set_num_threads(CORES)
+
+    def search(rows: Floats, effort: int) -> tuple[Floats, Ints]:
+        best, scores = index.search_batched_parallel(rows, leaves_to_search=effort)
+        return scores, best.astype(np.int64)
+
+    return _tuned(search, 1, left, right, recall)
+
+
+def usearch(left: Floats, right: Floats, recall: float) -> Found:
+    """Its index holds bfloat16, so what it finds is scored again."""
+    from usearch.index import Index
+
+    index: Any = Index(ndim=right.shape[1], metric="ip", dtype="bf16", connectivity=16, expansion_add=40)
+    index.add(np.arange(len(right)), right, threads=CORES)
+
+    def search(rows: Floats, effort: int) -> tuple[Floats, Ints]:
+        index.expansion_search = effort
+        best = index.search(rows, K + 3, threads=CORES).keys.astype(np.int64)
+        return _scored(rows, right, best), best
+
+    return _tuned(search, K + 3, left, right, recall)
 
 
 def nndescent(left: Floats, right: Floats, _: float) -> Found:
@@ -137,24 +178,29 @@ def nndescent(left: Floats, right: Floats, _: float) -> Found:
 
     half = left.shape[1] // 2
     best = NNDescent(left[:, :half] + left[:, half:], "cosine", n_neighbors=2 * K, n_jobs=CORES).neighbor_graph[0]
+    return _listed(_scored(left, right, best), best)
+
+
+def _scored(left: Floats, right: Floats, best: Ints) -> Floats:
     blocks = np.array_split(np.arange(len(left)), len(left) // 64)
-    return _listed(np.vstack([np.einsum("ij,ikj->ik", left[rows], right[best[rows]]) for rows in blocks]), best)
+    return np.vstack([np.einsum("ij,ikj->ik", left[rows], right[best[rows]]) for rows in blocks])
 
 
-def _tuned(index: Any, owner: Any, knob: str, value: int, left: Floats, right: Floats, recall: float) -> Found:
-    """Raise a search setting until a sample reaches the recall, and then search for all."""
+def _tuned(
+    search: Callable[[Floats, int], tuple[Floats, Ints]], effort: int, left: Floats, right: Floats, recall: float
+) -> Found:
+    """Raise the effort of a search until a sample reaches the recall, and then search for all."""
     with untimed():
         rows = np.linspace(0, len(left) - 1, SAMPLED).astype(int)
         floors = _kth(left, right, rows)
         while True:
-            setattr(owner, knob, value)
-            scores, best = index.search(left[rows], K + 1)
+            scores, best = search(left[rows], effort)
             hits = ((scores >= floors[:, None] - 1e-5) & (best != rows[:, None])).sum(axis=1)
-            if np.minimum(hits, K).mean() / K >= recall or value > 2000:
+            if np.minimum(hits, K).mean() / K >= recall or effort > 2000:
                 break
-            value += 1 + value // 6
-        notes[knob] = value
-    return _listed(*index.search(left, K + 1))
+            effort += 1 + effort // 6
+        notes["effort"] = effort
+    return _listed(*search(left, effort))
 
 
 def _kth(left: Matrix, right: Matrix, rows: Ints) -> Floats:
@@ -185,6 +231,8 @@ PEERS: dict[str, Callable[[Matrix, Matrix, Any], Found]] = {
     "faiss_flat": flat,
     "faiss_hnsw": hnsw,
     "faiss_ivf": ivf,
+    "scann": scann,
+    "usearch": usearch,
     "pynndescent": nndescent,
 }
 

@@ -1,4 +1,7 @@
-"""Every measure and every command, on a small and a large input, as a whole process and as a warm Python call."""
+"""Every measure and every command, on a small and a large input, as a whole process and as a warm Python call.
+
+A measure that a library has is set beside that library's top-10 by content alone.
+"""
 
 import time
 from collections.abc import Callable, Iterator
@@ -12,6 +15,7 @@ import pyarrow.parquet as pq
 
 import hybridsim_spark
 from scripts.bench.compare import Figures, data
+from scripts.bench.content_only import LIBRARIES, top_ten
 from scripts.bench.generate import generate, write
 from scripts.bench.watch import watched
 
@@ -80,11 +84,19 @@ def as_calls(cases: Callable[[Path], Iterator[Case]], folder: Path) -> Figures:
     for place, (title, command, graph, settings) in enumerate(cases(folder)):
         function = getattr(hybridsim_spark, "hybrid_similarity" if command == "run" else command)
         call = partial(function, graph / "vertices.parquet", graph / "edges.parquet", **settings)
-        if place % 2 == 0:
-            call()
-        start = time.perf_counter()
+        found: dict[str, Any] = {"seconds": _seconds(call, warm_up=place % 2 == 0)}
+        if (measure := settings.get("measure")) in LIBRARIES:
+            peer = partial(top_ten, graph, measure, settings["content"])
+            found |= {"library": LIBRARIES[measure][0], "its_seconds": _seconds(peer, warm_up=place % 2 == 0)}
+        yield title | found
+
+
+def _seconds(call: Callable[[], object], *, warm_up: bool) -> float:
+    if warm_up:
         call()
-        yield title | {"seconds": time.perf_counter() - start}
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
 
 
 def as_processes(cases: Callable[[Path], Iterator[Case]], folder: Path) -> Figures:
@@ -93,10 +105,14 @@ def as_processes(cases: Callable[[Path], Iterator[Case]], folder: Path) -> Figur
         flags += [f"--output={folder}/wide-{command}", "--overwrite"] * (command not in ("estimate", "explain"))
         flags += [f"--option={name}={value}" for name, value in settings.pop("options", {}).items()]
         flags += ["--pair", *settings.pop("pair")] if "pair" in settings else []
-        settings["content"] = ",".join(settings["content"])
+        content, settings["content"] = settings["content"], ",".join(settings["content"])
         flags += [f"--{name}={value}" for name, value in settings.items() if value]
         found = watched("-m", "hybridsim_spark", command, *flags)
-        yield title | {name: found[name] for name in ("seconds", "all_private_gb")}
+        found = {name: found[name] for name in ("seconds", "all_private_gb")}
+        if (measure := settings.get("measure")) in LIBRARIES:
+            peer = watched("-m", "scripts.bench.content_only", graph, measure, *content)
+            found |= {"library": LIBRARIES[measure][0], "its_seconds": peer["seconds"]}
+        yield title | found
 
 
 def _graph(folder: Path, size: int) -> Path:
