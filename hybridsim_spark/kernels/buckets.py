@@ -7,7 +7,7 @@ import numpy as np
 from hybridsim_spark.core.arrays import Floats, Ints
 from hybridsim_spark.kernels.bags import SparseRows
 from hybridsim_spark.kernels.byte_tile import ROWS
-from hybridsim_spark.kernels.jit import inlined, kernel, reassociating
+from hybridsim_spark.kernels.jit import inlined, kernel
 from hybridsim_spark.kernels.lanes import WIDTH, like, load, store
 from hybridsim_spark.kernels.leaders import Leaders, empty_lists, keep, offer
 from hybridsim_spark.kernels.overlap import LaneTable, clear_rows, load_rows
@@ -49,7 +49,7 @@ def _proxies(rows: SparseRows, row: int, size: float, loaded: LaneTable) -> Any:
     return found * others * size if rows.values.size else found / (others + size - found)
 
 
-@reassociating
+@kernel
 def as_codes(rows: SparseRows) -> tuple[SparseRows, Floats]:
     """Round rows of up to 64 values to a length of about 127, so that their products fit 16 bits. Return the scales."""
     codes, scales = np.empty(len(rows.values), np.int16), np.empty(len(rows.bounds) - 1)

@@ -59,10 +59,6 @@ def spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> A
     return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(ir.IntType(32), lanes.width), None))
 
 
-def _compare(builder: Any, lanes: Lanes, *comparison: Any) -> Any:
-    return (builder.icmp_signed if isinstance(lanes.dtype, types.Integer) else builder.fcmp_ordered)(*comparison)
-
-
 @intrinsic(prefer_literal=True)
 def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
     """Read `width` (a constant) values of a contiguous array from a flat offset. Bounds are not checked."""
@@ -89,7 +85,7 @@ def at_least(_: Any, lanes: Any, limit: Any) -> Any:
     """Return an integer whose bit i is set where lane i is at least the limit."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        reached = _compare(builder, lanes, ">=", args[0], spread(context, builder, args[1], limit, lanes))
+        reached = builder.fcmp_ordered(">=", args[0], spread(context, builder, args[1], limit, lanes))
         return builder.zext(builder.bitcast(reached, ir.IntType(lanes.width)), ir.IntType(64))
 
     return types.int64(lanes, limit), emit
@@ -97,7 +93,7 @@ def at_least(_: Any, lanes: Any, limit: Any) -> Any:
 
 @intrinsic
 def like(_: Any, lanes: Any, array: Any) -> Any:
-    """Convert to an array's type: integers to wider ones or to floats, or floats to unsigned ones, rounded up."""
+    """Convert to an array's type: integers to wider signed ones or floats; floats to unsigned ones, rounded up."""
     result = Lanes(array.dtype, lanes.width)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -146,13 +142,12 @@ def capped(_: Any, lanes: Any, limit: Any) -> Any:
 
 @intrinsic
 def ordered(_: Any, one: Any, other: Any) -> Any:
-    """The greater of two vectors in each lane, and the lesser."""
+    """The greater of two float vectors in each lane, and the lesser."""
     result = types.UniTuple(one, 2)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return context.make_tuple(
-            builder, result, [builder.select(_compare(builder, one, way, *args), *args) for way in "><"]
-        )
+        ends = [builder.select(builder.fcmp_ordered(way, *args), *args) for way in "><"]
+        return context.make_tuple(builder, result, ends)
 
     return result(one, other), emit
 

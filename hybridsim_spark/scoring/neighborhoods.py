@@ -145,11 +145,13 @@ class Graph:
             yield found
 
     def mean_fill(self) -> float:
-        """The mean length times the mean degree would miss a hub with a long text, which is in many means."""
+        """About how many sparse weights a row of M has, from a sample.
+
+        The mean length times the mean degree would miss a hub with a long text, which is in many means.
+        """
         sample = np.linspace(0, self.size - 1, min(self.size, SAMPLED)).astype(np.int32)
         widest = sum(space.width for space in self.scorer.spaces if not space.dense)
-        batches = self.batches(sample)
-        fills = [sum(map(_weights_averaged, batch.pieces)) for batch in batches]
+        fills = [sum(map(_weights_averaged, batch.pieces)) for batch in self.batches(sample)]
         parts = np.array_split(np.minimum(np.concatenate(fills), widest), 1 + len(sample) // 256)
         # Blocks are ranges of numbers, so the fullest range counts.
         return max(float(part.mean()) for part in parts)

@@ -93,21 +93,20 @@ class Exact:
         )
 
     def _proposed(self, name: str, buckets: list[BlockPair], shortlisting: Shortlisting) -> Shuffle:
-        """A list that starts empty takes many entries that it drops again. So where there are triangles for all cores,
-        they go first, and give their vertices floors for the other buckets.
+        """Where there are triangles for all cores, they go first, and give their vertices floors for the rest.
+
+        A list that starts with no floor takes many entries that it drops again.
         """
         runner, reads = self.runner, [shortlisting.route.graph, shortlisting.rules, shortlisting.floors]
         triangles = [bucket for bucket in buckets if bucket.triangle and bucket.queries.pieces >= 2 * runner.cores]
         stored = {}
         if triangles and shortlisting.depth and not shortlisting.floors:
-            parts = runner.map(
-                f"{shortlisting.route.name} within blocks", partial(_store, shortlisting), triangles, reads=reads
-            )
+            first = f"{shortlisting.route.name} within blocks"
+            parts = runner.map(first, partial(_store, shortlisting), triangles, reads=reads)
             stored = {bucket.queries: part for bucket, part in zip(triangles, parts, strict=True)}
         items = [(bucket, [stored[piece] for piece in bucket[:2] if piece in stored]) for bucket in buckets]
-        return runner.shuffle(
-            name, partial(_propose_after, shortlisting), items, shortlisting.proposals.schema, reads=reads
-        )
+        propose, schema = partial(_propose_after, shortlisting), shortlisting.proposals.schema
+        return runner.shuffle(name, propose, items, schema, reads=reads)
 
     def _blocks(self, rules: Rules, candidates_each: float) -> list[range]:
         count = scoring_tasks(self.graph, rules.sources, candidates_each, self.runner.cores)
