@@ -48,6 +48,7 @@ log = logging.getLogger(__name__)
 EXACT_GROUP = 20_000  # under `same`, a group up to this size is compared exactly
 AUDIT_GROWTH = 3  # times, if the interval is too wide to decide
 MISSED_BY_CELLS, MISSED_BY_FLOOR = 0.6, 0.05  # of the pairs that the target recall allows to be missed
+ROUNDED_PROXY = 0.9  # of a true one, that a proxy in 8 bits is taken to reach
 LEAVES = 3  # of each candidate's neighbours, that the neighbor table tries too
 RISING = 0.002  # a round that adds less recall than this is the last
 WORTH_REPEATING = 0.01  # the recall that an expansion must add to be followed by another
@@ -286,7 +287,8 @@ class Search:
             if self.rounds > 1 or len(self.graph.scorer.spaces) > 1 or not isinstance(blocking, tokens.HeavyTokens):
                 return blocking.floor
             proxies, share = partial(_proxies_needed, blocking, self._unlinked), MISSED_BY_FLOOR * (1 - self.target)
-            return max(blocking.floor, self.runner.call("calibrate the proxy", self.audit.quantile, proxies, share, 0))
+            least = self.runner.call("calibrate the proxy", self.audit.quantile, proxies, share, 0.0)
+            return max(blocking.floor, ROUNDED_PROXY * least)
         if isinstance(blocking, tokens.MinHashBands):
             return jaccard_threshold(self.selection) - 1e-6
         return self.runner.call("calibrate the proxy", self.audit.least_proxy, blocking.proxies, self.rounds)
