@@ -6,11 +6,25 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
-from hybridsim_spark.core.arrays import Flags, Floats, Ints, numbers_in, offsets, run_bounds, scramble, spans
+from hybridsim_spark.core.arrays import (
+    Flags,
+    Floats,
+    Ints,
+    distinct,
+    draws,
+    groups,
+    numbers_in,
+    offsets,
+    pair_keys,
+    scramble,
+    spans,
+    split_keys,
+)
 from hybridsim_spark.core.arrow import Batches, columns_of
-from hybridsim_spark.kernels.topk import Heaps
+from hybridsim_spark.kernels.leaders import Leaders
 from hybridsim_spark.scoring.rules import Rules
 from hybridsim_spark.scoring.shortlists import Proposals
 
@@ -45,18 +59,23 @@ class Blocking(ABC):
     def assign(self, numbers: Ints) -> Members: ...
 
     @abstractmethod
-    def compare(self, numbers: Ints, bounds: Ints, join: "BucketJoin") -> Iterator[tuple[Ints, Heaps]]:
-        """Take the members of some buckets, end to end. Yield vertices with heaps of their best partners."""
+    def compare(self, numbers: Ints, bounds: Ints, join: "BucketJoin") -> Leaders:
+        """Take the members of some buckets, end to end. Return the best partners of each."""
 
     @abstractmethod
     def proxies(self, src: Ints, dst: Ints) -> Floats:
         """The proxy of listed pairs."""
 
 
+def sample_below(size: int, count: int, seed: int) -> Ints:
+    """At most `count` ascending numbers, one from each of as many equal ranges, so that none need look at them all."""
+    ranges = np.arange(min(count, size))
+    return distinct(((ranges + draws(ranges, seed) * (count < size)) * size // len(ranges)).astype(np.int32))
+
+
 def giant_cuts(blocking: Blocking, size: int) -> dict[int, Ints]:
     """Where to part the buckets that would stall a task, in `Members.order`: range partitioning, from a sample."""
-    count = min(size, 1 + size * SAMPLED_PER_PART // max(GIANT_BUCKET, blocking.largest))
-    sample = blocking.assign(np.sort(np.random.default_rng(0).choice(size, count, replace=False)).astype(np.int32))
+    sample = blocking.assign(sample_below(size, 1 + size * SAMPLED_PER_PART // max(GIANT_BUCKET, blocking.largest), 0))
     buckets, counts = np.unique(sample.bucket, return_counts=True)
     return {
         int(bucket): np.sort(sample.order(sample.bucket == bucket))[SAMPLED_PER_PART::SAMPLED_PER_PART]
@@ -87,14 +106,12 @@ class BucketJoin:
 
     def propose(self, shard: int, batches: Batches) -> Iterator[pa.RecordBatch]:
         columns = columns_of(batches, bucket=np.int64, place=np.int64, number=np.int32, weight=np.float32)
-        members = pa.record_batch(columns, list(Members._fields))
-        number, sizes = self._pieces(members.sort_by([(name, "ascending") for name in Members._fields[:3]]))
+        number, sizes = self._pieces(*columns)
         bounds, each = offsets(sizes), self.blocking.member_bytes + 32 * self.depth
         for span in spans(sizes, min(self.task_bytes // 4, 2**26) / each):
             own = bounds[span.start : span.stop + 1]
-            for numbers, heaps in self.blocking.compare(number[own[0] : own[-1]], own - own[0], self):
-                rows, partners, values = heaps.entries()
-                yield from self.proposals.of(numbers[rows], partners, self.side, values)
+            src, dst, values = self.blocking.compare(number[own[0] : own[-1]], own - own[0], self).entries()
+            yield from self.proposals.of(src, dst, self.side, values)
 
     def _parts(self, members: Members) -> np.ndarray:
         """Each member's part of its bucket: 0, unless that is a giant."""
@@ -105,22 +122,23 @@ class BucketJoin:
             parts[own] = np.searchsorted(cuts, members.order(own))
         return parts
 
-    def _pieces(self, members: pa.RecordBatch) -> tuple[Ints, Ints]:
+    def _pieces(self, bucket: Ints, place: Ints, number: Ints, weight: Floats) -> tuple[Ints, Ints]:
         """Return the members of all pieces that have a pair, end to end, and the pieces' sizes.
 
         Those who share only a common token find their best partners on its champion list, whatever piece they are in.
         """
-        bounds, largest = run_bounds(members["bucket"].to_numpy()), self.blocking.largest
-        number, weight, whole = members["number"].to_numpy(), members["weight"].to_numpy(), np.diff(bounds)
+        codes, largest = pd.factorize(bucket)[0], self.blocking.largest
+        whole = np.bincount(codes)
         uncut = (whole > 1) & (whole <= largest)
-        found, sizes = [number[np.repeat(uncut, whole)]], whole[uncut].tolist()
-        for start, size in zip(bounds[:-1][whole > largest], whole[whole > largest], strict=True):
-            best = np.argsort(-weight[start : start + size], kind="stable")[: self.blocking.champions]
-            own = number[start : start + size]
-            for piece in np.array_split(np.delete(own, best), -(-size // largest)):
-                found += [own[best], piece]
+        found, sizes = [split_keys(np.sort(pair_keys(codes, number)[uncut[codes]]))[1]], whole[uncut].tolist()
+        large = np.flatnonzero((whole > largest)[codes])
+        for _, rows in groups(codes[large]):
+            own = large[rows][np.lexsort((number[large[rows]], place[large[rows]]))]
+            best = np.argsort(-weight[own], kind="stable")[: self.blocking.champions]
+            for piece in np.array_split(np.delete(own, best), -(-len(own) // largest)):
+                found += [number[own[best]], number[piece]]
                 sizes.append(len(best) + len(piece))
         return np.concatenate(found), np.array(sizes, np.int64)
 
-    def heaps(self, wanted: np.ndarray) -> Heaps:
-        return Heaps.empty(wanted, self.depth, self.floor, np.float32)
+    def leaders(self, members: int) -> Leaders:
+        return Leaders.empty(members, self.depth, self.floor)

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from hybridsim_spark.core.settings import Settings
+from hybridsim_spark.kernels.leaders import PLACES
 from hybridsim_spark.runtime.blocks import task_count, whole_waves
 from hybridsim_spark.scoring.costs import pair_seconds
 from hybridsim_spark.scoring.neighborhoods import Graph
@@ -11,15 +12,15 @@ from hybridsim_spark.scoring.rules import Group, Rules
 from hybridsim_spark.scoring.selection import Selection
 from hybridsim_spark.search import planner
 from hybridsim_spark.search.planner import ENTRY_NANOSECONDS
-from hybridsim_spark.search.tokens import SKETCH
+from hybridsim_spark.search.tokens import CHAMPIONS, SKETCH
 
 BUCKETS, PROBES = 10, 6  # that a vertex joins: heavy tokens; cells
 LARGEST_BUCKET = 2.5  # members, for each root of the vertices
 CANDIDATES = 2.4  # that are scored exactly, for each partner that is wanted
 KEPT = {False: 1.1, True: 1.3}  # and that are kept from one bucket of tokens, or one cell, which holds most partners
-MEMBER_BYTES, MEMBER_NANOSECONDS = 64, 4000.0  # to compare one member of a bucket with the others
+MEMBER_BYTES, MEMBER_NANOSECONDS = 64, 2500.0  # to compare one member of a bucket with the others
 AUDITED = 400  # the fewest sources
-SEARCH_SECONDS = 6.0  # for the stages of a round, however small the graph
+SEARCH_SECONDS = {False: 7.0, True: 2.0}  # for the stages of a round, however small the graph; tokens need more passes
 
 
 class Effort(NamedTuple):
@@ -39,7 +40,7 @@ def effort_of(graph: Graph, selection: Selection, partners: int, round: int, set
     growth, further = 2**doublings, 2 ** min(round - 1 - doublings, 2)  # from round 4, only more is scored exactly
     tokens = min((settings.bands or BUCKETS) * growth, SKETCH)
     probes = (settings.bands or PROBES) + 2 * doublings
-    largest = math.ceil(LARGEST_BUCKET * graph.size**0.5) * min(growth, 2)
+    largest = min(math.ceil(LARGEST_BUCKET * graph.size**0.5) * min(growth, 2), PLACES - CHAMPIONS)
     if selection.k:
         wanted = (partners + 4) / 1.4  # a short list needs relatively more
         depth = math.ceil(max(KEPT[space.dense] for space in graph.scorer.spaces) * wanted * growth**0.5 - 1e-9)
@@ -74,7 +75,8 @@ def search_seconds(graph: Graph, selection: Selection) -> float:
     scoring = (first.candidates * len(graph.scorer.spaces) + graph.edges.mean_degree) * (pair_seconds(graph) + 300e-9)
     comparing = first.buckets * len(graph.scorer.spaces) * MEMBER_NANOSECONDS * 1e-9
     smoothing = sum(count * ENTRY_NANOSECONDS[dense] for dense, count in planner.row_entries(graph).items()) * 1e-9
-    return SEARCH_SECONDS + graph.size * (scoring + comparing + smoothing) + audit_seconds(graph, selection, AUDITED)
+    stages = max((SEARCH_SECONDS[space.dense] for space in graph.scorer.spaces), default=0)
+    return stages + graph.size * (scoring + comparing + smoothing) + audit_seconds(graph, selection, AUDITED)
 
 
 def prefers_exact(exact: float, search: float, rounds: int) -> bool:
