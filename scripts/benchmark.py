@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from scripts.bench import compare, engines, quality, reading, recommend, refresh, warm, wide
+from scripts.bench import clusters, compare, engines, match, quality, reading, recommend, refresh, users, warm, wide
 from scripts.bench.compare import Figures, data
 
 BENCHMARKS: dict[str, Callable[[Path], Figures]] = {
@@ -40,7 +40,11 @@ BENCHMARKS: dict[str, Callable[[Path], Figures]] = {
     "embeddings-lsh": compare.embeddings_lsh,
     "dense-million": compare.dense_million,
     "sparse-million": compare.sparse_million,
-    "ten-million": compare.ten_million,
+    "million": partial(clusters.serial, 10**6),
+    "ten-million": partial(clusters.serial, 10**7),
+    "stores": clusters.stores,
+    "stores-two-cores": partial(clusters.stores, cores=1, names=["lsh"]),
+    "resumed": clusters.resumed,
     "real-lsh": compare.real_lsh,
     "mllib": lambda _: warm.against_mllib(data()),
     "csv": reading.csv_against_parquet,
@@ -53,6 +57,14 @@ BENCHMARKS: dict[str, Callable[[Path], Figures]] = {
     "listed-pairs": lambda _: recommend.listed_pairs(data()),
     "recommend-time": lambda _: recommend.against_run(data()),
     "recommend-million": lambda _: recommend.million(data()),
+    "new-vertices": lambda _: recommend.new_vertices(data()),
+    "user-lists": lambda _: users.user_lists(data()),
+    "related-items": lambda _: users.related_items(data()),
+    "users-time": lambda _: users.against_peers(data()),
+    "many-interactions": users.many_interactions,
+    "matches": lambda _: match.quality(data()),
+    "match-time": lambda _: match.against_content(data()),
+    "match-million": lambda folder: match.million(data(), folder),
 }
 
 

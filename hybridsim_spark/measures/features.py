@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -17,7 +17,6 @@ from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.core.hashing import hashed
 from hybridsim_spark.core.settings import setting
 from hybridsim_spark.graph.corpus import Corpus
-from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.kernels.products import Matrix
 from hybridsim_spark.measures import vocabulary
 from hybridsim_spark.measures.base import Cells, Encoder, Form, Measure, Parsed, Source, Statistics, Survey
@@ -103,7 +102,8 @@ class TokenMeasure(Measure):
             meaning = meaning_of_lists(corpus, source.names[0], self.expects)
         dense = form in (Form.VECTOR, Form.NUMBERS) or (form is Form.INTEGERS and meaning == "vector")
         if form is Form.ML_VECTOR:
-            dense = corpus.runner.call("look for sparse vectors", _all_dense, corpus.vertices, source.names[0])
+            look = partial(_all_dense, corpus.vertices.alias_of(source.names[0]))
+            dense = all(corpus.runner.map("look for sparse vectors", look, corpus.vertices.rows.parts))
         stop_list = tuple(sorted(stop_words_of(self.stop_words))) if self.stop_words else ()
         return replace(self, lists=meaning, dense=dense and self.takes_dense, stop_list=stop_list)
 
@@ -282,9 +282,8 @@ def ml_as_lists(column: pa.StructArray) -> pa.ListArray:
     return pa.ListArray.from_arrays(bounds.astype(np.int32), values, mask=column.is_null())
 
 
-def _all_dense(vertices: Vertices, name: str) -> bool:
-    kinds = (batch[vertices.alias_of(name)].flatten()[0] for batch in vertices.rows.batches())
-    return not any(pc.any(pc.equal(kind, 0)).as_py() for kind in kinds)  # 0 is sparse
+def _all_dense(alias: str, part: Part) -> bool:
+    return not pc.any(pc.equal(part.read()[alias].flatten()[0], 0)).as_py()  # 0 is sparse
 
 
 @dataclass(frozen=True)

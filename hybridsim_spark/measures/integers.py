@@ -1,5 +1,7 @@
 """Whether a column's lists of integers are token ids or vectors."""
 
+from collections import Counter
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -10,6 +12,7 @@ from hybridsim_spark.core.errors import InputError
 from hybridsim_spark.graph.corpus import Corpus
 from hybridsim_spark.graph.vertices import Vertices
 from hybridsim_spark.measures.base import lengths_of
+from hybridsim_spark.runtime.storage import Part
 
 Meaning = Literal["tokens", "vector"]
 Expectation = Literal["tokens", "vector", "either"]
@@ -22,7 +25,15 @@ LARGE_ID = 1000
 
 
 def meaning_of_lists(corpus: Corpus, name: str, expects: Expectation) -> Meaning:
-    meaning = corpus.runner.call("look at the lists", _decide, corpus.vertices, name, expects)
+    vertices, runner, lengths = corpus.vertices, corpus.runner, Counter[int]()
+    for found in runner.map("measure the lists", partial(_lengths, vertices.alias_of(name)), vertices.rows.parts):
+        lengths.update(found)
+    width, count = max(sorted(lengths.items()), key=lambda item: item[1], default=(0, 0))
+    if not count or count < NEARLY_ALL * lengths.total():
+        return "tokens"
+    meaning = runner.call("look at the lists", _decide, vertices, name, width, expects)
+    if meaning is None and count < lengths.total():
+        return "tokens"  # vectors of which a few are longer or shorter are later refused as such
     if meaning is None:
         raise InputError(
             f'The lists of integers in "{name}" could be token ids or vectors. '
@@ -31,21 +42,22 @@ def meaning_of_lists(corpus: Corpus, name: str, expects: Expectation) -> Meaning
     return meaning
 
 
-def _decide(vertices: Vertices, name: str, expects: Expectation) -> Meaning | None:
-    """The lengths of all lists count, and the values of evenly spaced ones."""
-    alias = vertices.alias_of(name)
-    lengths = np.concatenate([lengths_of(batch[alias]) for batch in vertices.rows.batches()])
-    counts = np.bincount(lengths[lengths > 0], minlength=1)
-    width, count = counts.argmax(), counts.max()
-    if not count or count < NEARLY_ALL * counts.sum():
-        return "tokens"
-    numbers = np.flatnonzero(lengths[vertices.order.column("place")] == width)
-    values = vertices.columns(numbers[:: 1 + count * width // SAMPLED_VALUES], [name])[0].flatten()
-    rows = values.fill_null(0).to_numpy().reshape(-1, width).astype(np.int64)
-    meaning = meaning_of_rows(rows, expects, is_bytes=values.type == pa.int8())
-    if count < counts.sum() and meaning is None:
-        return "tokens"
-    return meaning  # vectors of which a few are longer or shorter are then refused as such
+def _lengths(alias: str, part: Part) -> dict[int, int]:
+    """How many lists have each length, but for the empty ones."""
+    lengths = lengths_of(part.read()[alias])
+    return dict(np.transpose(np.unique(lengths[lengths > 0], return_counts=True)).tolist())
+
+
+def _decide(vertices: Vertices, name: str, width: int, expects: Expectation) -> Meaning | None:
+    """By evenly spaced lists of the usual width. Where most are empty, the spacing is halved until enough are not."""
+    step = 1 + vertices.size * width // SAMPLED_VALUES
+    while True:
+        (column,) = vertices.columns(np.arange(0, vertices.size, step), [name])
+        values = column.filter(lengths_of(column) == width).flatten()
+        if step == 1 or len(values) >= SAMPLED_VALUES // 4:
+            rows = values.fill_null(0).to_numpy().reshape(-1, width).astype(np.int64)
+            return meaning_of_rows(rows, expects, is_bytes=values.type == pa.int8())
+        step //= 2
 
 
 def meaning_of_rows(rows: Ints, expects: Expectation, *, is_bytes: bool = False) -> Meaning | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 LEAST_TASK_SECONDS, MOST_TASK_SECONDS = 0.05, 60.0  # a shorter task is mostly its start; a longer one is dear to lose
+RESUMED_WAVES, WAVE_SECONDS = 6, 5.0
 MOST_BLOCK_ROWS = 65_536
 SORTED_BYTES = 256 * 2**20  # that one task sorts
 
@@ -42,3 +43,8 @@ def triangle_side(tasks: int) -> int:
 def whole_waves(tasks: int, cores: int) -> int:
     """Round up, so that the last wave of tasks leaves no core idle."""
     return tasks if tasks <= cores else cores * math.ceil(tasks / cores)
+
+
+def resumable_task_count(seconds: float, cores: int) -> int:
+    """For a stage that is most of its job. A job that dies loses its running wave, so a long one has several."""
+    return max(task_count(seconds, cores), cores * min(RESUMED_WAVES, int(seconds / cores / WAVE_SECONDS)))

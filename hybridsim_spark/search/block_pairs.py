@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hybridsim_spark.core.arrays import Ints, groups, spans
-from hybridsim_spark.runtime.blocks import task_count, triangle_side, whole_waves
+from hybridsim_spark.runtime.blocks import resumable_task_count, triangle_side, whole_waves
 from hybridsim_spark.scoring.routes import Route
 from hybridsim_spark.scoring.rules import RUN, Group, Rules, Side
 from hybridsim_spark.search import planner
@@ -44,7 +44,7 @@ def sides_of(route: Route) -> tuple[Side, Side]:
 def block_pairs(route: Route, rules: Rules, depth: int, cores: int, rosters: list[Roster]) -> list[BlockPair]:
     """Cut each group for memory, and for its share of the tasks. The costliest come first."""
     costs = [planner.group_seconds(route, group, depth) for group in rules.groups]
-    tasks, found = task_count(sum(costs), cores), []
+    tasks, found = resumable_task_count(sum(costs), cores), []
     for group, cost in zip(rules.groups, costs, strict=True):
         rows, columns = _grid(route, group, depth, math.ceil(tasks * cost / sum(costs) - 1e-9), cores)
         for i in range(rows):

@@ -192,10 +192,6 @@ def sparse_million(folder: Path) -> Figures:
     yield {"measure": "jaccard"} | searched(folder, graph, "--content=words")
 
 
-def ten_million(folder: Path) -> Figures:
-    yield hybridsim(generated(folder, 10_000_000), "--content=words", "--measure=tfidf", *LSH)
-
-
 def real_lsh(folder: Path) -> Figures:
     for name in ("wordnet", "debian", "ncbi_taxonomy"):
         for measure in ("tfidf", "jaccard"):

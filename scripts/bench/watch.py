@@ -15,6 +15,8 @@ from typing import Any
 
 import psutil
 
+from scripts.servers.events import logged_events, logged_in, shuffled_bytes
+
 POLL_SECONDS = 0.5
 SCRIPT = Path(__file__).parents[2] / "jobs/similarity.py"
 
@@ -62,11 +64,10 @@ def hybridsim(
     with tempfile.TemporaryDirectory() as folder:
         output = output or Path(folder, "out")
         shutil.rmtree(output, ignore_errors=True)
-        log = {"enabled": "true", "dir": folder, "compress": "false", "rolling.enabled": "false"} if events else {}
         found = watched(
             *(SCRIPT, "--output", output, *flags),
             *(f"--{name}={graph}/{name}.parquet" for name in ("vertices", "edges")),
-            *(f"--conf=spark.eventLog.{name}={value}" for name, value in log.items()),
+            *(logged_in(Path(folder, "events")) if events else ()),
             **how,
         )
         if "stopped" in found:
@@ -80,15 +81,13 @@ def hybridsim(
             "steps": steps,
             "stages": report["seconds"],
         }
-        return found | (_from_events(next(Path(folder).glob("local-*"))) if events else {})
+        return found | (_from_events(Path(folder, "events")) if events else {})
 
 
 def _from_events(log: Path) -> dict[str, float]:
     """The `balance` is the heaviest stage's total task time over its longest task's."""
-    stages, shuffled = defaultdict(list), 0
-    with log.open() as lines:
-        for task in (json.loads(line) for line in lines if line.startswith('{"Event":"SparkListenerTaskEnd"')):
-            stages[task["Stage ID"]].append(task["Task Metrics"]["Executor Run Time"])
-            shuffled += task["Task Metrics"]["Shuffle Write Metrics"]["Shuffle Bytes Written"]
+    stages, shuffled = defaultdict(list), shuffled_bytes(log)
+    for task in logged_events(log, "TaskEnd"):
+        stages[task["Stage ID"]].append(task["Task Metrics"]["Executor Run Time"])
     heaviest, longest = max(stages.values(), key=sum), max(map(max, stages.values()))
     return {"shuffle_gb": shuffled / 1e9, "balance": sum(heaviest) / max(heaviest), "longest_task": longest / 1000}

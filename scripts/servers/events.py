@@ -12,12 +12,12 @@ def logged_in(folder: Path) -> list[str]:
     return [f"--conf=spark.eventLog.{name}={value}" for name, value in settings.items()]
 
 
-def events(folder: Path, kind: str) -> list[dict[str, Any]]:
+def logged_events(folder: Path, kind: str) -> list[dict[str, Any]]:
     """Those of one kind, such as TaskEnd, from the newest log."""
     with max(folder.glob("[!.]*"), key=lambda file: file.stat().st_mtime).open() as lines:
         return [json.loads(line) for line in lines if line.startswith(f'{{"Event":"SparkListener{kind}"')]
 
 
 def shuffled_bytes(folder: Path) -> int:
-    measured = (task["Task Metrics"] for task in events(folder, "TaskEnd") if "Task Metrics" in task)
+    measured = (task["Task Metrics"] for task in logged_events(folder, "TaskEnd") if "Task Metrics" in task)
     return sum(metrics["Shuffle Write Metrics"]["Shuffle Bytes Written"] for metrics in measured)

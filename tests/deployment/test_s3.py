@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from scripts.servers.events import events, logged_in, shuffled_bytes
+from scripts.servers.events import logged_events, logged_in, shuffled_bytes
 from scripts.servers.processes import started, wait_until
 from scripts.servers.s3 import BUCKET, KEY, OFFLINE, SECRET, s3
 from scripts.servers.standalone import VARIABLES
@@ -68,7 +68,7 @@ def test_it_shuffles_what_a_mount_does_and_a_part_reaches_a_machine_once(job, cl
     assert {sent.get(part.name, 0) / part.stat().st_size for part in output.glob("index/*.arrow")} in ({1}, {0, 1})
     wait_until(lambda: not [file for local in cluster.local_dirs for file in local.rglob("*.arrow")])
     stored = b"".join(file.read_bytes() for file in output.rglob("*") if file.is_file())
-    tasks = json.dumps(events(tmp_path / "events", "StageCompleted"))
+    tasks = json.dumps(logged_events(tmp_path / "events", "StageCompleted"))
     assert not any(secret in printed + tasks or secret.encode() in stored for secret in (KEY, SECRET))
 
     aws = OFFLINE | {"AWS_ENDPOINT_URL": store.endpoint, "AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}

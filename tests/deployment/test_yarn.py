@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from scripts.bench.generate import generate, write
-from scripts.servers.events import events, logged_in
+from scripts.servers.events import logged_events, logged_in
 from scripts.servers.hadoop import USER, hadoop
 from scripts.servers.processes import SPARK
 from scripts.servers.standalone import VARIABLES
@@ -60,7 +60,7 @@ def test_a_job_in_cluster_mode_asks_for_more_executors(yarn, hdfs, tmp_path):
     pd.testing.assert_frame_equal(table(tmp_path / "out"), table(tmp_path / "local"), check_exact=True)
     assert {path.name for path in (tmp_path / "out").iterdir()} == {"combined", "index", "report.json"}
     assert report(tmp_path / "out")["stored_tables"] == "copied"
-    assert len({task["Task Info"]["Executor ID"] for task in events(tmp_path / "events", "TaskEnd")}) == 2
+    assert len({task["Task Info"]["Executor ID"] for task in logged_events(tmp_path / "events", "TaskEnd")}) == 2
     answers = (
         process(*HYBRIDSIM, "query", own, "--id=7", **yarn.variables)
         for own in (f"{yarn.url}{HOME}/out", tmp_path / "out")

@@ -64,7 +64,8 @@ def outcome(folder, command, output, engine):
     notes = report(output)
     notes = notes.get(flags[0], notes)
     assert notes.pop("engine") == engine
-    found = {name: value for name, value in notes.items() if name not in ("seconds", "settings", "versions", "index")}
+    means = "seconds", "settings", "versions", "index", "stored_tables"
+    found = {name: value for name, value in notes.items() if name not in means}
     for path in output.iterdir():
         if files := list(path.glob("*.parquet")):
             rows = pq.read_table(path)
