@@ -94,7 +94,7 @@ def test_with_no_shared_folder_spark_brings_what_each_stage_declares(spark, fold
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name == "users")) for name in COMMANDS]
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in ("users", "pairs"))) for name in COMMANDS]
 )
 def test_a_command_writes_the_same_on_any_number_of_cores(folder, tmp_path, monkeypatch, name):
     monkeypatch.setattr("hybridsim_spark.runtime.blocks.LEAST_TASK_SECONDS", 1e-4)

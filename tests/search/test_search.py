@@ -293,7 +293,7 @@ def test_the_exact_method_runs_where_it_is_quicker(graph, monkeypatch):
 
 @pytest.mark.parametrize(("given", "searched"), [({}, True), ({"method": "exact"}, False)])
 def test_recommend_searches_for_its_candidates_unless_a_method_is_given(graph, monkeypatch, given, searched):
-    monkeypatch.setattr("hybridsim_spark.recommending.views.LONG_SECONDS", 0)
+    monkeypatch.setattr("hybridsim_spark.pipeline.LONG_SECONDS", 0)
     job = prepared(*graph[0], content="x", **given)
 
     assert ("lsh" in ContentLists(job, job.graph.edges).alike.notes) == searched
