@@ -43,7 +43,7 @@ BENCHMARKS: dict[str, Callable[[Path], Figures]] = {
     "million": partial(clusters.serial, 10**6),
     "ten-million": partial(clusters.serial, 10**7),
     "stores": clusters.stores,
-    "stores-two-cores": partial(clusters.stores, cores=1, names=["lsh"]),
+    "stores-two-cores": partial(clusters.stores, cores=1, names=["lsh"], outputs=["S3"]),
     "resumed": clusters.resumed,
     "real-lsh": compare.real_lsh,
     "mllib": lambda _: warm.against_mllib(data()),

@@ -140,11 +140,17 @@ def _hdfs(scheme: str, authority: str, user: str | None = None, **settings: Any)
     if user:  # without Kerberos, the client would act as the system's user, which on YARN is the node manager's
         os.environ["HADOOP_USER_NAME"] = user
 
-    class PlainPaths(BaseFileSystem):
+    class ForArrow(BaseFileSystem):
         protocol = scheme
 
         @classmethod
         def _strip_protocol(cls, path: str) -> str:
             return path  # parsed as a URL, it would end at any "?" or "#"
 
-    return PlainPaths(authority, **settings)
+        def _open(self, path: str, mode: str = "rb", *given: Any, **options: Any) -> Any:
+            file = super()._open(path, mode, *given, **options)
+            write = file.write
+            file.write = lambda data: write(bytes(data))  # it takes 80 times as long over a buffer of Arrow's
+            return file
+
+    return ForArrow(authority, **settings)

@@ -23,6 +23,7 @@ from scripts.servers.s3 import BUCKET, OFFLINE, s3
 from scripts.servers.standalone import VARIABLES, standalone
 
 TFIDF = ("--content=words", "--measure=tfidf")
+JOBS, OUTPUTS = ("exact", "lsh", "recommend", "refresh"), ("mount", "S3", "HDFS")
 KILLED_AT = 0.8
 # The command, with a line of log for each stage.
 TIMED = (
@@ -36,7 +37,7 @@ def _inputs(graph: Path) -> list[str]:
     return [f"--{name}={graph}/{name}.parquet" for name in ("vertices", "edges")]
 
 
-def stores(folder: Path, cores: int = 4, names: Sequence[str] = ("exact", "lsh", "recommend", "refresh")) -> Figures:
+def stores(folder: Path, cores: int = 4, names: Sequence[str] = JOBS, outputs: Sequence[str] = OUTPUTS) -> Figures:
     """Two executors of so many cores, each on a worker of its own. Only the output's place differs."""
     small, large = generated(folder, 100_000), generated(folder, 300_000)
     vertices, edges = (pq.read_table(f"{large}/{name}.parquet") for name in ("vertices", "edges"))
@@ -62,7 +63,7 @@ def stores(folder: Path, cores: int = 4, names: Sequence[str] = ("exact", "lsh",
             variables = VARIABLES | OFFLINE | {"PYSPARK_PYTHON": sys.executable, "HADOOP_USER_NAME": USER}
             for job in names:
                 script, *flags = jobs[job]
-                for place, root in places.items():
+                for place, root in ((output, places[output]) for output in outputs):
                     own_flags, sent = [flag.replace("{}", root) for flag in flags], store.sent().total()
                     command = [*submit, ROOT / f"jobs/{script}.py", *own_flags, *TFIDF, f"--output={root}/{job}"]
                     seconds = _seconds(command, scratch / "log", **variables)
