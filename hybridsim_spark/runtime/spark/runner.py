@@ -29,7 +29,7 @@ from pyspark.sql import functions as F
 
 from hybridsim_spark.core.arrays import numbers_in
 from hybridsim_spark.core.arrow import Batches
-from hybridsim_spark.core.errors import InputError
+from hybridsim_spark.core.errors import InputError, RunError
 from hybridsim_spark.runtime.blocks import MOST_BLOCK_ROWS, ranges
 from hybridsim_spark.runtime.checkpoints import finished, recorded_rows, replayed
 from hybridsim_spark.runtime.datasets import ArrowDataset, Dataset
@@ -256,6 +256,8 @@ class SparkRunner(Runner):
             if own.size() != file.size():
                 raise OSError("it finds another file there")
             faults = self._on_each_core("look for the files", partial(_fault_at, own, own.stamp(), to_write))
+        except RunError:  # of the executors' Python itself
+            raise
         except Exception as error:  # each client has its own
             faults = [str(error)]
         for fault in filter(None, faults):
