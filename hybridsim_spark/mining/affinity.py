@@ -79,7 +79,7 @@ class Affinity:
         """Each vertex's `group`, and its `fit`: the sum of its affinities within that group."""
         rows, own = self.rows(block), groups.slice(block)["group"].to_numpy()
         owner = owners(rows.indptr)
-        within = groups.take(rows.indices, ["group"])["group"].to_numpy() == own[owner]
+        within = groups.values(rows.indices, "group") == own[owner]
         fit = np.bincount(owner, rows.data * within, len(block)).astype(np.float64)
         return Part.write(pa.record_batch({"group": own, "fit": fit}))
 

@@ -114,7 +114,7 @@ class Walks:
         return [*found, Ends(popular_ends(self.popular, excluded, POPULAR))]
 
     def column(self, numbers: Ints, name: str) -> Floats:
-        return self.links.take(numbers, [name])[name].to_numpy()
+        return self.links.values(numbers, name)
 
     def _step(self, frontier: SparseRows, step: Step, most: int, damping: float, excluded: SparseRows) -> SparseRows:
         members, places = renumbered(frontier.columns, len(self.links))

@@ -51,7 +51,7 @@ class Flagged:
     column: str
 
     def __call__(self, numbers: Ints) -> Flags:
-        return self.table.take(numbers, [self.column])[self.column].to_numpy(zero_copy_only=False)
+        return self.table.values(numbers, self.column)
 
 
 @dataclass(frozen=True)

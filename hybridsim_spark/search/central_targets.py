@@ -83,7 +83,7 @@ class CentralTargets:
                 yield from shortlisting.propose(numbers[reach == count], ranked[:count][start : start + step], False)
 
     def _reach(self, mean_targets: int, numbers: Ints) -> Ints:
-        needs = self.needs.take(numbers, ["need"])["need"].to_numpy()
+        needs = self.needs.values(numbers, "need")
         factors = np.array(list(NEED_TIERS.values()))[np.searchsorted(self.cuts, needs)]
         return np.where(np.isnan(needs), 0, np.ceil(mean_targets * factors)).astype(np.int64)
 
